@@ -1,0 +1,34 @@
+"""radsect files the findings of chest CT reports under anatomical sections, as FHIR."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from radsect.consumer import read_report, section_sentences
+    from radsect.edges.api import Engine, convert
+    from radsect.report import SECTIONS, Outcome, Result, Sentence
+
+__all__ = [
+    "SECTIONS",
+    "Engine",
+    "Outcome",
+    "Result",
+    "Sentence",
+    "convert",
+    "read_report",
+    "section_sentences",
+]
+
+_HOMES = {
+    "radsect.consumer": ("read_report", "section_sentences"),
+    "radsect.edges.api": ("Engine", "convert"),
+    "radsect.report": ("SECTIONS", "Outcome", "Result", "Sentence"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that neither `--help` nor a consumer waits for the model.
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(module), name)
+    raise AttributeError(f"module 'radsect' has no attribute {name!r}")

@@ -1,0 +1,34 @@
+"""For services that read radsect's topics."""
+
+import orjson
+from fhir.resources.R4B.diagnosticreport import DiagnosticReport
+from pydantic import ValidationError
+
+from radsect import fhir, fhir_reader
+from radsect.errors import Reason, Rejection
+from radsect.report import SECTIONS, Result, Sentence
+
+
+def read_report(record: bytes | str) -> DiagnosticReport:
+    """A record of the reports or pulmonary arteries topic, as fhir.resources' typed model."""
+    report: DiagnosticReport = DiagnosticReport.model_validate_json(record)
+    return report
+
+
+def section_sentences(report: DiagnosticReport, section: str) -> list[Sentence]:
+    """The sentences filed under a section's slug. None there is silence, not a normal finding."""
+    if section not in SECTIONS:
+        raise ValueError(f"{section!r} is not a section; choose from {', '.join(SECTIONS)}")
+    result = fhir_reader.result_of(orjson.loads(report.model_dump_json()))
+    return [sentence for sentence in result.sentences if section in sentence.sections]
+
+
+def validated(result: Result) -> Result:
+    """The result, or a rejection if fhir.resources refuses its DiagnosticReport."""
+    try:
+        if result.published:
+            read_report(fhir.diagnostic_report(result))
+    except ValidationError as error:
+        place = ".".join(map(str, error.errors()[0]["loc"]))
+        return Result.rejected(Rejection(Reason.INVALID_OUTPUT, f"fhir.resources refuses {place}"))
+    return result

@@ -1,0 +1,73 @@
+"""The Python API: text or HL7 in, results out."""
+
+import threading
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import islice
+from typing import Any
+
+from pydantic import ConfigDict
+
+from radsect import envelope, formats, hl7
+from radsect.edges.settings import LocalZone, ModelSettings
+from radsect.errors import Rejection
+from radsect.pipeline import Input
+from radsect.report import Result
+
+_BATCH = 128
+
+
+class _EngineSettings(LocalZone, ModelSettings):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Engine:
+    """A loaded model with a site's settings. Threads may share one.
+
+    The keywords are `model`, `timezone` and the other site settings of docs/settings.md.
+    """
+
+    def __init__(self, **settings: Any) -> None:
+        self._pipeline = _EngineSettings(**settings).pipeline()
+        self._lock = threading.Lock()
+
+    def convert(self, report: str | bytes) -> list[Result]:
+        """A result for each report in plain text, an HL7 message or a batch of messages."""
+        return list(self.convert_many([report]))
+
+    def convert_many(self, reports: Iterable[str | bytes]) -> Iterator[Result]:
+        """The same for many inputs, in order, and faster than one at a time."""
+        charset = self._pipeline.site.charset
+        pending = (one for report in reports for one in _inputs(report, charset))
+        while batch := list(islice(pending, _BATCH)):
+            with self._lock:
+                results = self._pipeline.process(batch)
+            for found in results:
+                yield from found
+
+    @staticmethod
+    def render(result: Result, to: formats.FormatName = "fhir") -> bytes:
+        """A result as `radsect convert --to` writes it."""
+        form = formats.by_name(to)
+        return form.head + form.render(result) + form.tail
+
+
+def _inputs(report: str | bytes, charset: str) -> list[Input]:
+    if isinstance(report, str):
+        return [report]
+    if envelope.is_hl7(report):
+        return [*envelope.split(report)]
+    try:
+        return [hl7.decode(report, charset, "the text")]
+    except Rejection as rejection:
+        return [rejection]
+
+
+@cache
+def _default_engine() -> Engine:
+    return Engine()
+
+
+def convert(report: str | bytes) -> list[Result]:
+    """`Engine().convert`, with the shipped model loaded once."""
+    return _default_engine().convert(report)

@@ -1,0 +1,56 @@
+"""The `radsect` command. A subcommand's module is imported only when it runs."""
+
+import sys
+from importlib import import_module
+
+import click
+
+from radsect.errors import SetupError
+
+_COMMANDS = {
+    "convert": ("radsect.edges.convert", "Convert files, folders or standard input."),
+    "run": ("radsect.edges.worker", "Run the Kafka worker."),
+    "demo": ("radsect.edges.demo", "Send sample reports through a local broker."),
+    "broker": ("radsect.edges.broker", "Run a local Kafka broker, for trying things out."),
+    "mllp": ("radsect.edges.gateway", "Listen for MLLP, and write to the input topic."),
+    "sink": ("radsect.edges.sink", "Copy reports to a FHIR server."),
+    "dead-letters": ("radsect.edges.dead_letters", "List or resend rejected messages."),
+    "trace": ("radsect.edges.trace", "Show what became of a report."),
+    "check": ("radsect.edges.check", "Explain where a message departs from HL7."),
+    "serve": ("radsect.edges.web", "Serve the HTTP API and the review page."),
+    "compare": ("radsect.edges.compare", "List what two models file differently."),
+    "train": ("radsect_training.commands", "Train a model on a site's reports."),
+    "evaluate": ("radsect_training.commands", "Score a model on labelled reports."),
+    "export": ("radsect_training.commands", "Write a trained model as a versioned bundle."),
+}
+_USAGE_ERROR = 2
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = import_module(_COMMANDS[cmd_name][0])
+        found: click.Command = getattr(module, cmd_name.replace("-", "_"))
+        return found
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="radsect")
+def radsect() -> None:
+    """Turn HL7 v2 chest CT reports into FHIR DiagnosticReports with anatomical sections."""
+
+
+def main() -> None:
+    try:
+        radsect(prog_name="radsect")
+    except SetupError as error:
+        click.echo(f"radsect: {error}", err=True)
+        sys.exit(_USAGE_ERROR)

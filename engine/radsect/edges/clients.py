@@ -1,0 +1,203 @@
+"""Kafka clients, with the settings that keep a report from being lost, doubled or logged."""
+
+import ssl
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
+from kafka.admin import ConfigResource, ConfigResourceType
+from prometheus_client import Counter, Gauge
+from pydantic import Field, FilePath, SecretStr, model_validator
+
+from radsect import limits
+from radsect.edges.health import Health
+from radsect.edges.logs import log
+from radsect.edges.settings import Settings
+from radsect.errors import SetupError
+from radsect.site import CommaSeparated
+
+#: What the topics' max.message.bytes should be: the largest message, and room for its headers.
+RECORD_BYTES = limits.MESSAGE_BYTES + (1 << 20)
+BATCH_BYTES = 512 * 1024
+_ANSWER_MS = 10_000
+_BROKER_DEFAULT_RECORD_BYTES = 1_048_588
+
+LAG = Gauge("radsect_lag_records", "Records not yet read.", ["topic", "partition"])
+RECONNECTS = Counter("radsect_reconnects", "Times that the Kafka clients were built anew.")
+
+_TOPIC = r"^[a-zA-Z0-9._-]{1,249}$"
+_REFUSALS = (
+    errors.SaslAuthenticationFailedError,
+    errors.UnsupportedSaslMechanismError,
+    errors.AuthorizationError,
+)
+
+
+class KafkaSettings(Settings):
+    brokers: Annotated[tuple[str, ...], CommaSeparated] = Field(
+        ("127.0.0.1:9092",), min_length=1, description="Kafka's bootstrap servers."
+    )
+    input_topic: str = Field("radsect.oru", pattern=_TOPIC, description="HL7 messages.")
+    reports_topic: str = Field("radsect.reports", pattern=_TOPIC, description="Whole reports.")
+    pulmonary_arteries_topic: str = Field(
+        "radsect.pulmonary-arteries", pattern=_TOPIC, description="Reports cut to that section."
+    )
+    dead_letter_topic: str = Field(
+        "radsect.dead-letters", pattern=_TOPIC, description="Rejected messages."
+    )
+    corrections_topic: str = Field(
+        "radsect.corrections", pattern=_TOPIC, description="Reviewers' corrections."
+    )
+    kafka_security: Literal["PLAINTEXT", "SSL", "SASL_SSL", "SASL_PLAINTEXT"] = Field(
+        "PLAINTEXT", description="Kafka's security.protocol."
+    )
+    kafka_ca: FilePath | None = Field(None, description="PEM of the CA, if not the system's.")
+    kafka_certificate: FilePath | None = Field(None, description="PEM certificate for mutual TLS.")
+    kafka_key: FilePath | None = Field(None, description="Its PEM key.")
+    kafka_mechanism: Literal["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"] = Field(
+        "SCRAM-SHA-512", description="The SASL mechanism."
+    )
+    kafka_username: str = Field("", description="The SASL user.")
+    kafka_password: SecretStr | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        # A credential that is silently unused would leave patient data on an open connection.
+        if (self.kafka_ca or self.kafka_certificate) and "SSL" not in self.kafka_security:
+            raise ValueError("--kafka-ca and --kafka-certificate need --kafka-security SSL")
+        if ("SASL" in self.kafka_security) != bool(self.kafka_username and self.kafka_password):
+            raise ValueError("--kafka-security SASL_*, --kafka-username and a password go together")
+        topics = [value for name, value in self if name.endswith("_topic")]
+        if len(set(topics)) < len(topics):
+            raise ValueError("each --*-topic needs a name of its own")
+        return self
+
+    @cached_property
+    def connection(self) -> dict[str, Any]:
+        """What every kind of kafka-python client takes."""
+        config: dict[str, Any] = {
+            "bootstrap_servers": list(self.brokers),
+            "security_protocol": self.kafka_security,
+            "retry_backoff_ms": 10,
+            "reconnect_backoff_max_ms": 2000,
+            "bootstrap_timeout_ms": 10_000,
+        }
+        if "SSL" in self.kafka_security:
+            config["ssl_context"] = self._tls()
+        if self.kafka_password:
+            config["sasl_mechanism"] = self.kafka_mechanism
+            config["sasl_plain_username"] = self.kafka_username
+            config["sasl_plain_password"] = self.kafka_password.get_secret_value()
+        return config
+
+    def _tls(self) -> ssl.SSLContext:
+        try:
+            context = ssl.create_default_context(cafile=self.kafka_ca)
+            if self.kafka_certificate:
+                context.load_cert_chain(self.kafka_certificate, self.kafka_key)
+        except ssl.SSLError as error:
+            raise SetupError(f"--kafka-ca, -certificate or -key is not usable: {error}") from None
+        return context
+
+
+def consumer(settings: KafkaSettings, **overrides: Any) -> KafkaConsumer:
+    config = {
+        "enable_auto_commit": False,
+        "auto_offset_reset": "earliest",
+        "isolation_level": "read_committed",
+        "allow_auto_create_topics": False,
+        "metrics_enabled": False,
+        # A broker sends a larger record all the same, so this bounds memory and blocks nothing.
+        "fetch_max_bytes": 4 << 20,
+    }
+    return KafkaConsumer(**settings.connection | config | overrides)
+
+
+def producer(settings: KafkaSettings, **overrides: Any) -> KafkaProducer:
+    config = {
+        "acks": "all",
+        "enable_idempotence": True,
+        "allow_auto_create_topics": False,
+        "metrics_enabled": False,
+        "compression_type": "lz4",
+        "batch_size": BATCH_BYTES,
+        "max_request_size": RECORD_BYTES,
+    }
+    return KafkaProducer(**settings.connection | config | overrides)
+
+
+def admin(settings: KafkaSettings) -> KafkaAdminClient:
+    return KafkaAdminClient(**settings.connection)
+
+
+def check_topics(settings: KafkaSettings, topics: Sequence[str]) -> dict[str, int]:
+    """Each topic's largest record. A missing topic stops start-up, and is never made."""
+    with closing(admin(settings)) as client:
+        if missing := sorted(set(topics) - set(client.list_topics())):
+            raise SetupError(
+                f"topic {', '.join(missing)} does not exist, or this user may not describe it; "
+                "docs/deploying.md shows how to create the topics"
+            )
+        wanted = [ConfigResource(ConfigResourceType.TOPIC, topic) for topic in topics]
+        described = client.describe_configs(wanted, config_filter="all").get("topic", {})
+    sizes = {}
+    for topic in topics:
+        setting = described.get(topic, {}).get("max.message.bytes", {})
+        sizes[topic] = min(RECORD_BYTES, int(setting.get("value", _BROKER_DEFAULT_RECORD_BYTES)))
+        if sizes[topic] < RECORD_BYTES:
+            log.warning("topic_limit_low", topic=topic, limit=sizes[topic], wanted=RECORD_BYTES)
+    return sizes
+
+
+def keep_running(session: Callable[[], None], health: Health) -> None:
+    """Runs a session until told to stop, and starts a new one after any Kafka failure.
+
+    A session builds its own clients, because kafka-python's carry state over from a failure.
+    """
+    pause = 0.1
+    while not health.stopping.is_set():
+        try:
+            session()
+        except _REFUSALS as error:
+            raise SetupError(f"Kafka refused this client: {type(error).__name__}") from None
+        except errors.KafkaError as error:
+            pause = 0.1 if health.ready else min(5.0, 2 * pause)
+            health.ready = False
+            RECONNECTS.inc()
+            log.warning("kafka_failed", error=type(error).__name__, retry_seconds=pause)
+            health.progressed()
+            health.stopping.wait(pause)
+
+
+def check_lag(reader: KafkaConsumer) -> None:
+    """Publishes the lag of the assigned partitions.
+
+    It raises if the brokers do not answer. A poll never does: it only comes back empty.
+    """
+    partitions = list(reader.assignment())
+    ends = reader.end_offsets(partitions, timeout_ms=_ANSWER_MS) if partitions else {}
+    LAG.clear()
+    for partition, end in ends.items():
+        if (position := reader.position(partition, timeout_ms=_ANSWER_MS)) is not None:
+            LAG.labels(*partition).set(max(0, end - position))
+
+
+def scan(settings: KafkaSettings, topics: Iterable[str]) -> Iterator[Any]:
+    """Every committed record that the topics hold now, read without joining a group."""
+    try:
+        with closing(consumer(settings)) as reader:
+            partitions = []
+            for topic in topics:
+                if not (numbers := reader.partitions_for_topic(topic)):
+                    raise SetupError(f"topic {topic} does not exist")
+                partitions += [TopicPartition(topic, number) for number in numbers]
+            reader.assign(partitions)
+            ends = reader.end_offsets(partitions)
+            while any(reader.position(partition) < end for partition, end in ends.items()):
+                for partition, records in reader.poll(timeout_ms=100).items():
+                    yield from (record for record in records if record.offset < ends[partition])
+    except errors.KafkaError as error:
+        brokers = ",".join(settings.brokers)
+        raise SetupError(f"Kafka at {brokers} cannot be read: {type(error).__name__}") from None

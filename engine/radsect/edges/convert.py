@@ -1,0 +1,124 @@
+"""`radsect convert`: files in, reports out on standard output."""
+
+import gc
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+from pydantic import Field
+
+from radsect import formats
+from radsect.edges import inputs, jobs
+from radsect.edges.inputs import InputSettings, Item
+from radsect.edges.settings import LocalZone, ModelSettings, Validating, command
+from radsect.pipeline import Pipeline
+from radsect.report import Outcome, PlainText
+
+_BATCH_ITEMS = 128
+_BATCH_SIZE = 1 << 20
+
+PATHS = click.argument(
+    "paths", nargs=-1, type=click.Path(exists=True, allow_dash=True, path_type=Path)
+)
+
+
+class ConvertSettings(LocalZone, Validating, InputSettings, ModelSettings):
+    to: formats.FormatName = Field("fhir", description="The form to write.")
+    jobs: int = Field(1, ge=1, le=256, description="How many processes share the work.")
+    rejects: Path | None = Field(None, description="Append rejected HL7 messages to this file.")
+
+
+class Tally(NamedTuple):
+    """What became of one batch, but for its output."""
+
+    outcomes: Counter[Outcome]
+    complaints: list[str]
+    rejected_messages: list[bytes]
+
+
+@command(ConvertSettings)
+@PATHS
+def convert(settings: ConvertSettings, paths: tuple[Path, ...]) -> None:
+    """Convert HL7, plain text, CSV or JSON Lines from PATHS or standard input.
+
+    Exits 1 if anything was rejected. The rest is still written.
+    """
+    if not paths and sys.stdin.isatty():
+        raise click.UsageError("Name a file or folder, or pipe a report in.")
+    pipeline = settings.pipeline()
+    form = formats.by_name(settings.to)
+    gc.freeze()  # The libraries' objects live for ever, so the collector need not visit them.
+
+    def work(batch: list[Item]) -> tuple[bytes, Tally]:
+        return _convert(batch, pipeline, form, settings.validate_fhir)
+
+    items = inputs.read(paths or [Path("-")], settings, settings.charset)
+    outcomes: Counter[Outcome] = Counter()
+    jobs.write(form.head)
+    with _progress() as advance:
+        for tally in jobs.in_order(work, batches(items), settings.jobs):
+            outcomes += tally.outcomes
+            advance(tally.outcomes.total())
+            for complaint in tally.complaints:
+                print(complaint, file=sys.stderr)
+            if settings.rejects and tally.rejected_messages:
+                with settings.rejects.open("ab") as file:
+                    file.writelines(message + b"\r" for message in tally.rejected_messages)
+    jobs.write(form.tail)
+    click.echo(", ".join(f"{outcomes[outcome]} {outcome}" for outcome in Outcome), err=True)
+    sys.exit(1 if outcomes[Outcome.REJECTED] else 0)
+
+
+def batches(items: Iterable[Item]) -> Iterator[list[Item]]:
+    """Batches that are bounded in count and in size."""
+    batch: list[Item] = []
+    size = 0
+    for item in items:
+        batch.append(item)
+        content = item.content.text if isinstance(item.content, PlainText) else item.content
+        size += len(content) if isinstance(content, bytes | str) else 0
+        if len(batch) >= _BATCH_ITEMS or size >= _BATCH_SIZE:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _convert(
+    batch: list[Item], pipeline: Pipeline, form: formats.Format, validate: bool
+) -> tuple[bytes, Tally]:
+    tally = Tally(Counter(), [], [])
+    output = []
+    results = pipeline.process([item.content for item in batch], validate)
+    for (place, content), found in zip(batch, results, strict=True):
+        for result in found:
+            tally.outcomes[result.outcome] += 1
+            output.append(form.render(result))
+        refusals = [result for result in found if result.outcome is Outcome.REJECTED]
+        if refusals:
+            tally.complaints.extend(f"{place}: {no.reason}: {no.detail}" for no in refusals)
+            if isinstance(content, bytes):
+                tally.rejected_messages.append(content)
+    return b"".join(output), tally
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[int], None]]:
+    """A progress bar, when someone is watching and the output goes elsewhere."""
+    if not sys.stderr.isatty() or sys.stdout.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+    columns = (BarColumn(), "{task.completed:,} reports", TimeElapsedColumn())
+    # No refresh thread, because `--jobs` forks.
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, auto_refresh=False
+    ) as progress:
+        task = progress.add_task("", total=None)
+        yield lambda done: progress.update(task, advance=done, refresh=True)

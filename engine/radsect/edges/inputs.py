@@ -1,0 +1,132 @@
+"""Streams reports out of files, folders and standard input."""
+
+import codecs
+import io
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any, BinaryIO, Literal, NamedTuple
+
+from pydantic import Field
+
+from radsect import envelope, hl7, limits
+from radsect.edges import tables
+from radsect.edges.settings import Settings
+from radsect.errors import Reason, Rejection
+from radsect.pipeline import Input
+
+Kind = Literal["auto", "hl7", "text", "csv", "jsonl"]
+
+_CHUNK = 1 << 18
+_HEAD = 1 << 16
+_BY_SUFFIX: dict[str, Kind] = {
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "jsonl",
+}
+_NOT_TEXT = {
+    b"%PDF-": "a PDF; save its text instead",
+    b"PK\x03\x04": "a zip archive or an Office file; unpack it, or save it as CSV or text",
+    b"\x1f\x8b": "compressed; unpack it first",
+    b"\xd0\xcf\x11\xe0": "an Office file; save it as CSV or text",
+}
+
+
+class InputSettings(Settings):
+    kind: Kind = Field("auto", alias="from", description="What the input is, if not plain to see.")
+    text_column: str = Field("text", description="The CSV column or JSON key of the report.")
+    id_column: str = Field("id", description="The CSV column or JSON key of its id.")
+
+
+class Item(NamedTuple):
+    #: Where it came from, such as "a.hl7, message 3".
+    place: str
+    content: Input
+
+
+def read(paths: Iterable[Path], settings: InputSettings, charset: str) -> Iterator[Item]:
+    """Every message, row or text under the paths, in order. "-" is standard input."""
+    for path in paths:
+        try:
+            if str(path) == "-":
+                yield from _stream(sys.stdin.buffer, "standard input", "", settings, charset)
+            elif path.is_dir():
+                names = sorted(name for name in os.listdir(path) if not name.startswith("."))  # noqa: PTH208
+                yield from read((path / name for name in names), settings, charset)
+            else:
+                with path.open("rb") as file:
+                    yield from _stream(file, str(path), path.suffix.lower(), settings, charset)
+        except OSError as error:
+            yield Item(str(path), Rejection(Reason.UNREADABLE_FILE, error.strerror or "unreadable"))
+
+
+class _Rewound(io.RawIOBase):
+    """A stream with its head put back, since a pipe cannot seek."""
+
+    def __init__(self, head: bytes, rest: BinaryIO) -> None:
+        self._parts = [io.BytesIO(head), rest]
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._parts[0].read(len(buffer)) or self._parts[1].read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _stream(
+    file: BinaryIO, name: str, suffix: str, settings: InputSettings, charset: str
+) -> Iterator[Item]:
+    head = file.read(_HEAD)
+    charset = "utf-8-sig" if charset == "utf-8" else charset
+    try:
+        kind = settings.kind if settings.kind != "auto" else _kind(head, suffix, settings, charset)
+        if kind == "hl7":
+            messages = envelope.stream(chain([head], iter(lambda: file.read(_CHUNK), b"")))
+            for number, message in enumerate(messages, 1):
+                yield Item(f"{name}, message {number}", message)
+        elif kind == "text":
+            yield Item(name, _text(head + file.read(limits.MESSAGE_BYTES), charset))
+        else:
+            # A byte that is not in the character set rejects its own row, not the rest of the file.
+            rewound = io.BufferedReader(_Rewound(head, file), _CHUNK)
+            text = io.TextIOWrapper(rewound, charset, "surrogateescape")
+            columns = tables.Columns(settings.text_column, settings.id_column)
+            for line, row in (tables.csv_rows if kind == "csv" else tables.json_rows)(
+                text, columns
+            ):
+                yield Item(f"{name}, line {line}", row)
+    except UnicodeError as error:
+        yield Item(name, hl7.undecodable(error, charset, "the file"))
+    except Rejection as rejection:
+        yield Item(name, rejection)
+
+
+def _kind(head: bytes, suffix: str, settings: InputSettings, charset: str) -> Kind:
+    for magic, what in _NOT_TEXT.items():
+        if head.startswith(magic):
+            raise Rejection(Reason.UNREADABLE_FILE, f"the file is {what}")
+    if suffix in _BY_SUFFIX:
+        return _BY_SUFFIX[suffix]
+    text = codecs.getincrementaldecoder(charset)("surrogateescape").decode(head)
+    if text.lstrip().startswith(('{"', '{ "', '[{"')):
+        return "jsonl"
+    is_hl7 = envelope.is_hl7(head)
+    # A pipe is CSV's separator too, and a message is never a table.
+    if not (is_hl7 and "MSH" in text[:200]) and tables.has_header(text, settings.text_column):
+        return "csv"
+    return "hl7" if is_hl7 else "text"
+
+
+def _text(data: bytes, charset: str) -> str:
+    if len(data) > limits.MESSAGE_BYTES:
+        raise limits.too_large("bytes in a text file", limits.MESSAGE_BYTES)
+    text = hl7.decode(data, charset, "the file").rstrip("\x00\x1a")
+    if "\x00" in text:
+        raise Rejection(Reason.BAD_CHARSET, "the file holds NUL bytes; is --charset utf-16 needed?")
+    return text

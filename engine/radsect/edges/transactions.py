@@ -1,0 +1,35 @@
+"""Commits a batch's outputs together with its input offsets, or not at all."""
+
+from collections.abc import Iterable, Mapping
+
+from kafka import KafkaProducer, TopicPartition, errors
+from kafka.structs import ConsumerGroupMetadata, OffsetAndMetadata
+
+from radsect.edges.records import Output
+
+
+def commit(
+    producer: KafkaProducer,
+    outputs: Iterable[Output],
+    positions: Mapping[TopicPartition, int],
+    group: ConsumerGroupMetadata,
+) -> None:
+    """`group` must be taken straight after the poll, so that the broker fences a zombie.
+
+    After any exception, build both clients anew: kafka-python would carry an aborted
+    transaction's offsets into the next.
+    """
+    # The broker checks no generation below zero, which is what a timed-out member has.
+    if group.generation_id < 0:
+        raise errors.CommitFailedError("this worker is no longer in its group")
+    producer.begin_transaction()
+    deliveries = [
+        producer.send(topic, value, key, headers) for topic, value, key, headers in outputs
+    ]
+    offsets = {partition: OffsetAndMetadata(at, "", -1) for partition, at in positions.items()}
+    producer.send_offsets_to_transaction(offsets, group)
+    producer.flush()
+    # kafka-python commits even when a send has expired.
+    for delivery in deliveries:
+        delivery.get(timeout=0)
+    producer.commit_transaction()

@@ -1,0 +1,1 @@
+"""The sample reports and the example service that `radsect demo` uses."""

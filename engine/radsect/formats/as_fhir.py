@@ -1,0 +1,12 @@
+"""One DiagnosticReport a line."""
+
+from radsect import fhir
+from radsect.formats import Format
+from radsect.report import Result
+
+
+def render(result: Result) -> bytes:
+    return fhir.diagnostic_report(result) + b"\n" if result.published else b""
+
+
+FORMAT = Format(render, "application/fhir+ndjson")

@@ -1,0 +1,185 @@
+"""Cuts report text into sentences and headings, as offsets. The text itself is never changed.
+
+Where the two are hard to tell apart, joining is safer than cutting: a sentence can have several
+sections, but an "embolus" cut off from its "no" misleads.
+"""
+
+import re
+from collections.abc import Callable
+from itertools import groupby
+
+from radsect import limits
+from radsect.headings import LONGEST_LABEL
+from radsect.report import Part
+
+#: Start, end, and the part that a heading opens. A sentence has None.
+Span = tuple[int, int, Part | None]
+Recogniser = Callable[[str], Part | None]
+
+_ABBREVIATIONS = "approx appr dr drs prof mr mrs vs e.g i.e cf ca fig incl esp resp st susp".split()
+_BEFORE_A_NUMBER = "no nos nr im img ser se seg max min".split()
+
+
+def _after(words: list[str]) -> str:
+    """A pattern for the place after one of the words and its full stop."""
+    by_length = groupby(sorted(words, key=len), len)
+    return "|".join(rf"(?<=\b(?i:{'|'.join(map(re.escape, same))})\.)" for _, same in by_length)
+
+
+# A piece runs to the next place where a sentence or heading could end.
+_PIECE = re.compile(
+    rf"""
+    \s*+
+    (?P<marker> (?: [•·●▪◦] | [-–—*]++(?!\d) | \(?(?:\d\d?|[a-h])\) | \d\d?\.(?!\d) )
+                [^\S\n]*+ (?=\S) )?
+    (?P<piece>
+        [A-Z]{{7,}} (?=[ ]+(?:[A-Z][a-z]|1\.[ ]))           # FINDINGS No embolus
+      | (?=\S)
+        (?: [^-.!?:\n]++
+          | (?<![ ])- | -(?![ ]) | (?<=\d):(?=\d)
+          | [!?](?![ ]+[A-Z]|[ ]*(?:\n|$))
+          | \.(?: (?=[^\sA-Z"'”’)\]*]|["'”’)\]*]+[^\s"'”’)\]*]) # 3.5
+                | (?=[A-Z])(?:(?<![\w)]{{2}}\.)(?<!\d\.)|(?![A-Z][A-Za-z ])) # M.D, not clear.The
+                | (?![^\S\n]*\n\s*\n) (?: {_after(_ABBREVIATIONS)}
+                                       | (?=\s*\d)(?:{_after(_BEFORE_A_NUMBER)})
+                                       | (?<=(?i:dr)\.[ ][A-Z]\.) )
+              )
+        )*+
+        (?: (?P<stop>[.!?]["'”’)\]*]*) | (?P<colon>[-:]\**) )?
+    )
+    """,
+    re.VERBOSE,
+)
+_SIGNATURE = re.compile(
+    r"\W*(?:(?:this )?(?:document |report |study |exam )?(?:has been |was )?"
+    r"(?:electronically |digitally |e-)?"
+    r"(?:signed|dictated|transcribed|verified|approved|authori[sz]ed|reported|interpreted|read"
+    r"|requested|finali[sz]ed|pending review)"
+    r"(?: and \w+)?(?: by\b| ?:)|electronically signed\b|signature ?:)",
+    re.IGNORECASE,
+)
+# A heading that follows other text on its line, as when line breaks were lost on the way.
+_TRAILING_HEADING = re.compile(
+    r"(?<=\s)(?=[A-Z])(?i:findings|impression|conclusions?|technique|comparison|addendum) ?:$"
+)
+_OPENER = re.compile(r"(?:no|there|the|this|these|it|normal|mild)\b", re.IGNORECASE)
+_NEVER_LAST = frozenset(
+    "a an the of in on at to by for from with within without into and or nor no not is are was "
+    "were than that which as measures measuring image series".split()
+)
+_NARROWEST_WRAP, _WIDEST_WRAP = 30, 140
+
+
+def split(text: str, recognise: Recogniser, start: int = 0, stop: int | None = None) -> list[Span]:
+    """The sentences and headings of `text[start:stop]`. Only list markers lie outside them."""
+    spans: list[Span] = []
+    stop = len(text) if stop is None else stop
+    opened = end = -1  # The sentence that the next piece may continue.
+    ended = False
+    width = 0
+    for found in _PIECE.finditer(text, start, start + len(text[start:stop].rstrip())):
+        first, last = found.span("piece")
+        marker, piece, full_stop, colon = found.groups()
+        if not full_stop:
+            piece = piece.rstrip()
+            last = first + len(piece)
+        part = None
+        if len(piece) <= LONGEST_LABEL and (colon or not full_stop or len(piece) < 13):
+            part = _heading(text, first, last, bool(colon), recognise)
+
+        if opened >= 0:
+            if ended:
+                continues = (
+                    piece[0].islower()
+                    and not (marker or part)
+                    and _was_abbreviation(text, opened, end, first)
+                )
+            elif (breaks := text.count("\n", end, first)) == 0:
+                continues = part in (None, Part.SUBHEADING, Part.ORNAMENT)
+            else:
+                width = width or max(map(len, text.split("\n")))
+                is_heading = part is not None and not full_stop and not piece[0].islower()
+                is_label = bool(colon) and (part is not None or piece[0].isupper())
+                continues = (
+                    breaks == 1
+                    and not is_heading
+                    and _was_wrapped(text, opened, end, first, bool(marker), is_label, width)
+                )
+            if not continues:
+                spans.append(_sentence(text, opened, end))
+                opened = -1
+
+        if opened < 0:
+            if part is not None:
+                spans.append((first, last, part))
+                continue
+            opened = first
+        end, ended = last, bool(full_stop)
+        if colon and (label := _TRAILING_HEADING.search(text, max(first + 1, last - 14), last)):
+            spans.append(_sentence(text, opened, len(text[: label.start()].rstrip())))
+            spans.append((label.start(), last, recognise(label[0])))
+            opened = -1
+        if len(spans) > limits.SENTENCES:
+            raise limits.too_large("sentences in a report", limits.SENTENCES)
+        if opened >= 0 and end - opened > limits.SENTENCE_CHARACTERS:
+            raise limits.too_large("characters in a sentence", limits.SENTENCE_CHARACTERS)
+    if opened >= 0:
+        spans.append(_sentence(text, opened, end))
+    return spans
+
+
+def _sentence(text: str, start: int, end: int) -> Span:
+    return start, end, Part.SIGNATURE if _SIGNATURE.match(text, start, end) else None
+
+
+def _heading(
+    text: str, start: int, end: int, has_colon: bool, recognise: Recogniser
+) -> Part | None:
+    part = recognise(text[start:end])
+    if part is None or has_colon or part is Part.ORNAMENT:
+        return part
+    # Without a colon a heading has its line to itself, unless its capitals set it off.
+    ends_line = not text[end : end + 80].partition("\n")[0].strip()
+    if text[end - 1] == ".":
+        return part if ends_line and part in (Part.FINDINGS, Part.IMPRESSION) else None
+    starts_line = not text[max(0, start - 80) : start].rpartition("\n")[2].strip(" \t-*#=_")
+    return part if (starts_line if ends_line else part is not Part.SUBHEADING) else None
+
+
+def _was_abbreviation(text: str, opened: int, end: int, following: int) -> bool:
+    """Whether a full stop before a small letter belongs to a short word, as in "bilat. clot"."""
+    return (
+        not text[opened].islower()
+        and not text[max(opened, end - 9) : end - 1].isalpha()
+        and text.count("\n", end, following) < 2
+        and not _OPENER.match(text, following)
+    )
+
+
+def _was_wrapped(
+    text: str, opened: int, end: int, following: int, marked: bool, is_label: bool, width: int
+) -> bool:
+    """Whether a line that has no full stop goes on in the next line."""
+    line = text[text.rfind("\n", 0, end) + 1 : end]
+    last_word = line.rsplit(None, 1)[-1]
+    if marked:
+        return last_word.lower() in ("image", "series", "segment", "station")
+    if last_word[-1] == ":":
+        return not is_label and len(line.split()) <= 4
+    if last_word[-1] in ",(/&" or last_word.endswith("."):
+        return not is_label
+    next_word = text[following : following + 40].split(None, 1)[0]
+    if next_word[0].islower() and not text[opened].islower():
+        return True
+    if is_label:
+        return False
+    if last_word.lower() in _NEVER_LAST and (last_word != "A" or line.isupper()):
+        return True
+    if (next_word.istitle() and next_word[:2].isalpha()) or next_word.upper() in ("NO", "THERE"):
+        return False
+    is_full = (
+        _NARROWEST_WRAP <= width <= _WIDEST_WRAP and len(line) + len(next_word) >= 0.85 * width
+    )
+    # Capitals and digits say nothing, so go by the layout: a full line in punctuated text.
+    paragraph = text[following : following + 600].partition("\n\n")[0]
+    return is_full and (". " in paragraph or ".\n" in paragraph or paragraph.endswith("."))

@@ -1,0 +1,69 @@
+"""Where hospitals truly differ. Each field is also a flag, a variable and a TOML key."""
+
+import codecs
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+
+from radsect.report import Part, Status
+
+
+def _items(value: object) -> object:
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return value
+
+
+def _pairs(value: object) -> object:
+    items = _items(value)
+    if isinstance(items, list):
+        pairs = (str(item).rpartition("=") for item in items)
+        return {key.strip(): entry.strip().lower() for key, _, entry in pairs}
+    return value
+
+
+#: A list, or "a,b" as flags and variables spell it.
+CommaSeparated = BeforeValidator(_items)
+#: A table, or "a=x,b=y".
+KeyValuePairs = BeforeValidator(_pairs)
+
+AccessionField = Literal["OBR-2", "OBR-3", "OBR-18", "OBR-19", "OBR-20", "OBR-21", "ORC-2", "ORC-3"]
+_URI = r"^([a-z][a-z0-9+.-]*:\S+)?$"
+
+
+class Site(BaseModel):
+    """How one site's feed is read."""
+
+    model_config = ConfigDict(frozen=True)
+
+    timezone: ZoneInfo = Field(description="Zone of times sent without one, such as Europe/Oslo.")
+    charset: str = Field("utf-8", description="Character set of input that declares none.")
+    accession_fields: Annotated[tuple[AccessionField, ...], CommaSeparated] = Field(
+        ("OBR-3", "ORC-3", "OBR-18"), description="Where to look for the accession, in order."
+    )
+    statuses: Annotated[dict[str, Status], KeyValuePairs] = Field(
+        {}, description="The site's own OBR-25 values, such as A=appended."
+    )
+    chest_ct_codes: Annotated[frozenset[str], CommaSeparated] = Field(
+        frozenset(), description="The site's own OBR-4 codes for CTs that cover the chest."
+    )
+    headings: Annotated[dict[str, Part], KeyValuePairs] = Field(
+        {}, description="Extra headings and their parts, such as Verdict=impression."
+    )
+    patient_system: str = Field("", pattern=_URI, description="URI of the patient id's system.")
+    accession_system: str = Field("", pattern=_URI, description="URI of the accession's system.")
+
+    @field_validator("charset")
+    @classmethod
+    def _known_charset(cls, name: str) -> str:
+        try:
+            "".encode(name)
+        except LookupError:
+            raise ValueError("not a known character set; try cp1252 or utf-8") from None
+        return codecs.lookup(name).name
+
+    @field_validator("statuses")
+    @classmethod
+    def _in_capitals(cls, statuses: dict[str, Status]) -> dict[str, Status]:
+        return {sent.upper(): status for sent, status in statuses.items()}

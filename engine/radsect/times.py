@@ -1,0 +1,49 @@
+"""HL7 times as FHIR writes them."""
+
+import re
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+
+# HL7's DTM, and ISO 8601, which some interface engines write in its place.
+_TIME = re.compile(
+    r"(\d{4})(?:-?(\d\d)(?:-?(\d\d)(?:[T ]?(\d\d)(?::?(\d\d)(?::?(\d\d)(?:\.(\d+))?)?)?)?)?)?"
+    r" ?(Z|[+-](?:0\d|1[0-3]):?[0-5]\d|[+-]14:?00)?",
+    re.ASCII,
+)
+# Earlier years are a sender's null value, or a date written day first.
+_FIRST_YEAR = 1900
+
+
+def zone_of(value: str) -> tzinfo | None:
+    """The zone that a time was sent with."""
+    found = _TIME.fullmatch(value)
+    return _zone(found[8]) if found and found[8] else None
+
+
+def to_fhir(value: str, default_zone: tzinfo) -> str | None:
+    """A FHIR dateTime as precise as the value, "" for no value, and None for an unreadable one."""
+    if not value:
+        return ""
+    found = _TIME.fullmatch(value)
+    if not found or int(found[1]) < _FIRST_YEAR:
+        return None
+    year, month, day, hour, minute, second, fraction, offset = found.groups()
+    clock = f"{hour or '00'}:{minute or '00'}:{second or '00'}"
+    local = f"{year}-{month or '01'}-{day or '01'}T{clock}"
+    try:
+        moment = datetime.fromisoformat(local)
+    except ValueError:
+        return None
+    if not hour:
+        return "-".join(filter(None, (year, month, day)))
+    zone = _zone(offset) if offset else default_zone
+    minutes = (zone.utcoffset(moment) or timedelta()) // timedelta(minutes=1)
+    if fraction and int(fraction[:6]):
+        local += f".{fraction[:6]}"
+    return f"{local}{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
+
+
+def _zone(offset: str) -> tzinfo:
+    if offset == "Z":
+        return UTC
+    shift = timedelta(hours=int(offset[1:3]), minutes=int(offset[-2:]))
+    return timezone(-shift if offset[0] == "-" else shift)

@@ -1,0 +1,51 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import radsect
+from radsect.edges import broker
+from tests.services import Service, Topics
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+for name in [name for name in os.environ if name.startswith("RADSECT_")]:
+    del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def engine():
+    return radsect.Engine(timezone="America/New_York")
+
+
+@pytest.fixture(scope="session")
+def kafka():
+    """One real broker for the whole run. Tests that break a broker start their own."""
+    with broker.cluster() as (local,):
+        yield local
+
+
+@pytest.fixture
+def topics(kafka):
+    return Topics(kafka.address)
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts `radsect ARGUMENTS` in the background, and kills it after the test."""
+    started = []
+
+    def start(*arguments, env=None):
+        started.append(Service(tmp_path / f"service-{len(started)}.log", arguments, env))
+        return started[-1]
+
+    yield start
+    for service in started:
+        service.kill()
