@@ -1,0 +1,1 @@
+"""The offline module: trains, scores and exports models. Only training itself needs torch."""
