@@ -53,13 +53,13 @@ def read(paths: Iterable[Path], settings: InputSettings, charset: str) -> Iterat
     for path in paths:
         try:
             if str(path) == "-":
-                yield from _stream(sys.stdin.buffer, "standard input", "", settings, charset)
+                yield from stream(sys.stdin.buffer, "standard input", "", settings, charset)
             elif path.is_dir():
                 names = sorted(name for name in os.listdir(path) if not name.startswith("."))  # noqa: PTH208
                 yield from read((path / name for name in names), settings, charset)
             else:
                 with path.open("rb") as file:
-                    yield from _stream(file, str(path), path.suffix.lower(), settings, charset)
+                    yield from stream(file, str(path), path.suffix.lower(), settings, charset)
         except OSError as error:
             yield Item(str(path), Rejection(Reason.UNREADABLE_FILE, error.strerror or "unreadable"))
 
@@ -79,7 +79,7 @@ class _Rewound(io.RawIOBase):
         return len(data)
 
 
-def _stream(
+def stream(
     file: BinaryIO, name: str, suffix: str, settings: InputSettings, charset: str
 ) -> Iterator[Item]:
     head = file.read(_HEAD)
