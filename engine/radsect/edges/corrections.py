@@ -45,12 +45,16 @@ class Correction(BaseModel):
 
     @property
     def key(self) -> str:
-        """The sentence's place. Even a hash of its words could be guessed, so there is none."""
-        return f"{self.report_id}:{self.start}-{self.end}"
+        return sentence_key(self.report_id, self.start, self.end)
 
     @property
     def confirms(self) -> bool:
         return self.sections == self.model_sections
+
+
+def sentence_key(report_id: str, start: int, end: int) -> str:
+    """The sentence's place. Even a hash of its words could be guessed, so there is none."""
+    return f"{report_id}:{start}-{end}"
 
 
 def of(result: Result, number: int, sections: tuple[str, ...], reviewer: str) -> Correction:
