@@ -47,6 +47,9 @@ class KafkaSettings(Settings):
     dead_letter_topic: str = Field(
         "radsect.dead-letters", pattern=_TOPIC, description="Rejected messages."
     )
+    sink_dead_letter_topic: str = Field(
+        "radsect.sink-dead-letters", pattern=_TOPIC, description="Reports a FHIR server refused."
+    )
     corrections_topic: str = Field(
         "radsect.corrections", pattern=_TOPIC, description="Reviewers' corrections."
     )
