@@ -35,8 +35,8 @@ _TEMPLATES = as_html.TEMPLATES.overlay(
 
 
 def page(request: Request, template: str, status: int = 200, **context: Any) -> Response:
-    html = _TEMPLATES.get_template(template).render(user=request.scope.get("user"), **context)
-    return HTMLResponse(html, status)
+    context |= {"user": request.scope.get("user"), "saved": "saved" in request.query_params}
+    return HTMLResponse(_TEMPLATES.get_template(template).render(context), status)
 
 
 def operation_outcome(issues: Iterable[Json]) -> Json:

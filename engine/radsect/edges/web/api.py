@@ -1,6 +1,7 @@
 """POST /convert, its description, and the page that does the same for a pasted report."""
 
 import asyncio
+import codecs
 import uuid
 from collections import Counter
 from email.message import Message
@@ -25,6 +26,8 @@ _OPENAPI = (files("radsect.edges.web") / "openapi.json").read_bytes()
 _SAMPLE = (files("radsect.examples") / "reports.hl7").read_text("utf-8").split("\nMSH")[0]
 #: These forms have a place for a rejection. The others would pass over it in silence.
 _SHOW_REJECTIONS = ("json", "html")
+#: Python knows these too. They take quadratic time, or give text that UTF-8 cannot hold.
+_NOT_CHARSETS = ("idna", "punycode", "unicode-escape", "raw-unicode-escape", "utf-7")
 
 
 class Query(InputSettings):
@@ -86,6 +89,8 @@ def _charset(request: Request) -> str:
         raise HTTPException(415, "Send the report itself as the body, not multipart or compressed.")
     charset = header.get_content_charset("")
     try:
+        if charset and codecs.lookup(charset).name in _NOT_CHARSETS:
+            raise LookupError
         "".encode(charset or "utf-8")
     except (LookupError, ValueError):
         raise HTTPException(415, "Content-Type's charset is not a known one.") from None

@@ -51,7 +51,7 @@ class Follower:
         finally:
             self._health.stopping.set()
 
-    def fetch(self, report_id: str, entry: Entry) -> Result | None:
+    def fetch(self, entry: Entry) -> Result | None:
         """The report, unless the topic has let it go. Raises a KafkaError if it cannot tell."""
         partition = TopicPartition(self._settings.reports_topic, entry.partition)
         # A broker always sends the first batch whole, so a limit of one byte fetches only that.
@@ -62,7 +62,10 @@ class Follower:
             deadline = time.monotonic() + _ANSWER_MS / 1000
             while time.monotonic() < deadline:
                 for record in reader.poll(timeout_ms=200, max_records=1).get(partition, []):
-                    is_same = (record.offset, record.key) == (entry.offset, report_id.encode())
+                    is_same = (record.offset, record.timestamp) == (
+                        entry.offset,
+                        entry.timestamp_ms,
+                    )
                     return _result(record) if is_same else None
         raise errors.KafkaTimeoutError
 
@@ -70,7 +73,8 @@ class Follower:
         topics = [self._settings.reports_topic, self._settings.corrections_topic]
         clients.check_topics(self._settings, topics)
         self._check_compacted()
-        with closing(clients.consumer(self._settings, max_poll_records=2000)) as reader:
+        # Reports compress well, so a larger fetch would unpack to far more memory than the index.
+        with closing(clients.consumer(self._settings, fetch_max_bytes=256 << 10)) as reader:
             partitions = _partitions(reader, topics)
             reader.assign(list(partitions))
             for partition, position in self._positions.items():

@@ -89,7 +89,8 @@ class Index:
             timestamp_ms,
             report.accession,
             sys.intern(report.status),
-            datetime.fromisoformat(report.version_time).timestamp() if report.version_time else 0,
+            # A date alone cannot order the versions of one day, so it counts as no time.
+            datetime.fromisoformat(time).timestamp() if "T" in (time := report.version_time) else 0,
             tuple(
                 flagged(report.id, sentence, timestamp_ms)
                 for sentence in result.sentences
@@ -151,7 +152,7 @@ class Index:
             urgencies = [each.urgency for each in self._waiting.values()]
             return {
                 "waiting": len(urgencies),
-                "possible_emboli": urgencies.count(Urgency.POSSIBLE_EMBOLISM),
+                "arteries": len(urgencies) - urgencies.count(Urgency.OTHER),
                 "reviewed": len(self._corrections),
                 "reports": len(self._reports),
             }

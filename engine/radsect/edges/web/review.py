@@ -125,9 +125,8 @@ class _Pages:
         guard.record("sentence_reviewed", request, report_id=report_id, start=correction.start)
         place = index.flagged(report_id, result.sentences[number], entry.timestamp_ms)
         # Whoever corrects a sentence that was not in the queue is reading this report.
-        return RedirectResponse(
-            _address(self._index.following(place) if place in entry.flagged else place), 303
-        )
+        following = self._index.following(place) if place in entry.flagged else place
+        return RedirectResponse(f"{_address(following)}?saved", 303)
 
     def _admit(self, request: Request) -> None:
         if request.user in self._settings.api_users:
@@ -139,7 +138,7 @@ class _Pages:
         report_id = request.path_params["id"]
         entry = self._index.entry(report_id)
         try:
-            result = self._follower.fetch(report_id, entry) if entry else None
+            result = self._follower.fetch(entry) if entry else None
         except KafkaError as error:
             detail = f"Kafka did not answer ({type(error).__name__}). Nothing was changed."
             raise HTTPException(503, detail) from None
