@@ -1,0 +1,1 @@
+"""`radsect sink`: copies the reports topic to a FHIR server."""
