@@ -1,0 +1,22 @@
+"""The key of an input record, which puts a patient's messages on one partition, in order."""
+
+import hashlib
+import re
+from contextlib import suppress
+
+from radsect import hl7, oru
+from radsect.errors import Rejection
+
+# Only this segment is read, so a message that the worker will reject has its key too.
+_PID = re.compile(rb"[\r\n][ \t]{0,9}([Pp][Ii][Dd][^\w\s][^\r\n]{0,10000})")
+
+
+def input_key(message: bytes) -> bytes:
+    """32 hex digits of a SHA-256 over the facility and the first patient's id, as sent."""
+    facility = patient = ""
+    with suppress(Rejection):
+        syntax, (msh,) = hl7.read_header(message)
+        facility = next(filter(None, syntax.components(hl7.field(msh, 4))), "")
+        if pid := _PID.search(message):
+            patient = oru.patient_id(pid[1].decode("latin-1").split(syntax.field), syntax)
+    return hashlib.sha256(f"{facility}\x1f{patient}".encode("latin-1")).hexdigest()[:32].encode()
