@@ -87,7 +87,8 @@ def cluster(
 ) -> Iterator[list[Broker]]:
     """Running brokers, whose processes and data are removed afterwards.
 
-    In `properties`, "{port}" and "{controller_port}" stand for each broker's own.
+    In `properties`, "{port}" and "{controller_port}" stand for each broker's own, and a list
+    holds one value for each broker.
     """
     ports = [(port if port and not node else free_port(), free_port()) for node in range(size)]
     voters = ",".join(f"{node}@{HOST}:{pair[1]}" for node, pair in enumerate(ports))
@@ -98,7 +99,9 @@ def cluster(
         for node, (own, controller) in enumerate(ports):
             settings = _properties(node, size, voters) | dict(properties or {})
             filled = {
-                key: str(value).format(port=own, controller_port=controller)
+                key: str(value[node] if isinstance(value, list) else value).format(
+                    port=own, controller_port=controller
+                )
                 for key, value in settings.items()
             }
             brokers.append(Broker(folder / str(node), own, filled))

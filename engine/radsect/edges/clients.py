@@ -1,5 +1,6 @@
 """Kafka clients, with the settings that keep a report from being lost, doubled or logged."""
 
+import re
 import ssl
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -9,9 +10,10 @@ from typing import Annotated, Any, Literal, Self
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
 from kafka.admin import ConfigResource, ConfigResourceType
 from prometheus_client import Counter, Gauge
-from pydantic import Field, FilePath, SecretStr, model_validator
+from pydantic import Field, FilePath, SecretStr, field_validator, model_validator
 
 from radsect import limits
+from radsect.edges import kafka_guards
 from radsect.edges.health import Health
 from radsect.edges.logs import log
 from radsect.edges.settings import Settings
@@ -28,11 +30,8 @@ LAG = Gauge("radsect_lag_records", "Records not yet read.", ["topic", "partition
 RECONNECTS = Counter("radsect_reconnects", "Times that the Kafka clients were built anew.")
 
 _TOPIC = r"^[a-zA-Z0-9._-]{1,249}$"
-_REFUSALS = (
-    errors.SaslAuthenticationFailedError,
-    errors.UnsupportedSaslMechanismError,
-    errors.AuthorizationError,
-)
+_BROKER = re.compile(r"(?:[\w.-]+|\[[\w:.%]+\])(?::(\d{1,5}))?")
+_REFUSALS = (errors.AuthorizationError, errors.InvalidSessionTimeoutError)
 
 
 class KafkaSettings(Settings):
@@ -58,19 +57,30 @@ class KafkaSettings(Settings):
     )
     kafka_ca: FilePath | None = Field(None, description="PEM of the CA, if not the system's.")
     kafka_certificate: FilePath | None = Field(None, description="PEM certificate for mutual TLS.")
-    kafka_key: FilePath | None = Field(None, description="Its PEM key.")
+    kafka_key: FilePath | None = Field(None, description="Its PEM key, not encrypted.")
     kafka_mechanism: Literal["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"] = Field(
         "SCRAM-SHA-512", description="The SASL mechanism."
     )
     kafka_username: str = Field("", description="The SASL user.")
     kafka_password: SecretStr | None = None
 
+    @field_validator("brokers")
+    @classmethod
+    def _addresses(cls, brokers: tuple[str, ...]) -> tuple[str, ...]:
+        for broker in brokers:
+            if not (found := _BROKER.fullmatch(broker)) or int(found[1] or 0) > 65535:
+                raise ValueError("each broker is written host:port")
+        return brokers
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         # A credential that is silently unused would leave patient data on an open connection.
         if (self.kafka_ca or self.kafka_certificate) and "SSL" not in self.kafka_security:
             raise ValueError("--kafka-ca and --kafka-certificate need --kafka-security SSL")
-        if ("SASL" in self.kafka_security) != bool(self.kafka_username and self.kafka_password):
+        if self.kafka_key and not self.kafka_certificate:
+            raise ValueError("--kafka-key needs --kafka-certificate")
+        sasl = {"SASL" in self.kafka_security, bool(self.kafka_username), bool(self.kafka_password)}
+        if len(sasl) > 1:
             raise ValueError("--kafka-security SASL_*, --kafka-username and a password go together")
         topics = [value for name, value in self if name.endswith("_topic")]
         if len(set(topics)) < len(topics):
@@ -83,6 +93,7 @@ class KafkaSettings(Settings):
         config: dict[str, Any] = {
             "bootstrap_servers": list(self.brokers),
             "security_protocol": self.kafka_security,
+            "kafka_client": kafka_guards.network,
             "retry_backoff_ms": 10,
             "reconnect_backoff_max_ms": 2000,
             "bootstrap_timeout_ms": 10_000,
@@ -99,8 +110,9 @@ class KafkaSettings(Settings):
         try:
             context = ssl.create_default_context(cafile=self.kafka_ca)
             if self.kafka_certificate:
-                context.load_cert_chain(self.kafka_certificate, self.kafka_key)
-        except ssl.SSLError as error:
+                # With no password at all, OpenSSL would wait for one at the terminal.
+                context.load_cert_chain(self.kafka_certificate, self.kafka_key, password="")
+        except OSError as error:
             raise SetupError(f"--kafka-ca, -certificate or -key is not usable: {error}") from None
         return context
 
@@ -128,7 +140,7 @@ def producer(settings: KafkaSettings, **overrides: Any) -> KafkaProducer:
         "batch_size": BATCH_BYTES,
         "max_request_size": RECORD_BYTES,
     }
-    return KafkaProducer(**settings.connection | config | overrides)
+    return kafka_guards.Producer(**settings.connection | config | overrides)
 
 
 def admin(settings: KafkaSettings) -> KafkaAdminClient:
@@ -163,15 +175,22 @@ def keep_running(session: Callable[[], None], health: Health) -> None:
     while not health.stopping.is_set():
         try:
             session()
+        except kafka_guards.Refused:
+            raise
         except _REFUSALS as error:
-            raise SetupError(f"Kafka refused this client: {type(error).__name__}") from None
+            raise SetupError(f"Kafka refused this client: {error}") from None
         except errors.KafkaError as error:
             pause = 0.1 if health.ready else min(5.0, 2 * pause)
             health.ready = False
             RECONNECTS.inc()
-            log.warning("kafka_failed", error=type(error).__name__, retry_seconds=pause)
+            log.warning("kafka_failed", error=_cause(error), retry_seconds=pause)
             health.progressed()
             health.stopping.wait(pause)
+
+
+def _cause(error: Exception) -> str:
+    # The library's own messages may quote a record.
+    return str(error) if isinstance(error, kafka_guards.Unreachable) else type(error).__name__
 
 
 def check_lag(reader: KafkaConsumer) -> None:
@@ -179,12 +198,15 @@ def check_lag(reader: KafkaConsumer) -> None:
 
     It raises if the brokers do not answer. A poll never does: it only comes back empty.
     """
-    partitions = list(reader.assignment())
-    ends = reader.end_offsets(partitions, timeout_ms=_ANSWER_MS) if partitions else {}
+    assigned = reader.assignment()
+    # A member with no partitions must still learn that the brokers have gone.
+    asked = assigned or [TopicPartition(topic, 0) for topic in reader.subscription() or ()]
+    ends = reader.end_offsets(list(asked), timeout_ms=_ANSWER_MS)
+    positions = {partition: reader.position(partition, timeout_ms=0) for partition in assigned}
     LAG.clear()
-    for partition, end in ends.items():
-        if (position := reader.position(partition, timeout_ms=_ANSWER_MS)) is not None:
-            LAG.labels(*partition).set(max(0, end - position))
+    for partition, position in positions.items():
+        if position is not None:
+            LAG.labels(*partition).set(max(0, ends[partition] - position))
 
 
 def scan(settings: KafkaSettings, topics: Iterable[str]) -> Iterator[Any]:
@@ -198,9 +220,13 @@ def scan(settings: KafkaSettings, topics: Iterable[str]) -> Iterator[Any]:
                 partitions += [TopicPartition(topic, number) for number in numbers]
             reader.assign(partitions)
             ends = reader.end_offsets(partitions)
-            while any(reader.position(partition) < end for partition, end in ends.items()):
-                for partition, records in reader.poll(timeout_ms=100).items():
+            while any((reader.position(p, _ANSWER_MS) or 0) < end for p, end in ends.items()):
+                if not (polled := reader.poll(timeout_ms=100)):
+                    check_lag(reader)
+                for partition, records in polled.items():
                     yield from (record for record in records if record.offset < ends[partition])
+    except kafka_guards.Refused:
+        raise
     except errors.KafkaError as error:
         brokers = ",".join(settings.brokers)
-        raise SetupError(f"Kafka at {brokers} cannot be read: {type(error).__name__}") from None
+        raise SetupError(f"Kafka at {brokers} cannot be read: {_cause(error)}") from None

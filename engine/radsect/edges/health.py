@@ -14,10 +14,12 @@ from radsect.edges.settings import ServiceSettings
 from radsect.errors import SetupError
 
 _DRAIN_SECONDS = 25  # Under Kubernetes' default grace period.
+# As shares of --stall-seconds without progress.
+_NOT_READY, _NOT_LIVE, _EXIT = 0.25, 1, 2
 
 
 class Health:
-    """Liveness follows the loop's progress, because a Kafka commit can hang for ever."""
+    """Liveness follows the loop's progress, because a process can be up and still be stuck."""
 
     def __init__(self, stall_seconds: float) -> None:
         #: Set by SIGTERM or SIGINT. The loop finishes its batch and returns.
@@ -50,7 +52,7 @@ def start(settings: ServiceSettings) -> Health:
 def _watch(health: Health) -> None:
     """Ends a hung process where no orchestrator would. Kafka undoes whatever was in flight."""
     while not health.stopping.wait(1):
-        if health.stalls > 2:
+        if health.stalls > _EXIT:
             log.critical("stalled")
             os._exit(1)
     time.sleep(_DRAIN_SECONDS)
@@ -63,8 +65,8 @@ def _serve(health: Health, host: str, port: int) -> None:
         timeout = 10
 
         def do_GET(self) -> None:
-            live = health.stalls < 1
-            answers = {"/livez": live, "/readyz": live and health.ready, "/metrics": True}
+            ready = health.ready and health.stalls < _NOT_READY and not health.stopping.is_set()
+            answers = {"/livez": health.stalls < _NOT_LIVE, "/readyz": ready, "/metrics": True}
             good = answers.get(self.path)
             body = generate_latest() if self.path == "/metrics" else b"ok\n" if good else b"no\n"
             self.send_response(404 if good is None else 200 if good else 503)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from prometheus_client import Counter, Gauge, Histogram
 
 from radsect.errors import Reason
-from radsect.report import LOW_CONFIDENCE, SECTIONS, Outcome, Result
+from radsect.report import LOW_CONFIDENCE, REVIEW_REASONS, SECTIONS, Outcome, Result
 
 LATENCY_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600, 3600)
 
@@ -26,6 +26,8 @@ def initialise() -> None:
     """Starts every series at zero, because `increase()` misses a series' first rise."""
     for slug in SECTIONS:
         SENTENCES.labels(slug)
+    for review_reason in REVIEW_REASONS:
+        REVIEWS.labels(review_reason)
     OUTCOMES.labels(Outcome.SECTIONED, "")
     for reason in Reason:
         OUTCOMES.labels(Outcome.REJECTED, reason)

@@ -1,9 +1,10 @@
 """What the worker writes for one input record. docs/consuming.md gives the formats."""
 
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import NamedTuple
 
-from radsect import fhir
+from radsect import envelope, fhir, limits
 from radsect.edges.clients import KafkaSettings
 from radsect.errors import Reason, Rejection
 from radsect.report import Outcome, Result
@@ -18,6 +19,21 @@ PART_HEADER = "radsect-part"
 # Room for a record's key and headers, its batch's header, and compression that fails to shrink it.
 _OVERHEAD = 2048
 _MARGIN = 0.99
+#: A record is committed whole, so its messages must fit into one transaction's time and memory.
+RECORD_MESSAGES = 1_000
+
+
+def messages(value: bytes) -> list[tuple[bytes, bytes | Rejection]]:
+    """A record's messages: each as its dead letter would hold it, and as the pipeline takes it."""
+    # Compression lets a record past its topic's limit.
+    if len(value) > limits.MESSAGE_BYTES:
+        return [(value, limits.too_large("bytes in a record", limits.MESSAGE_BYTES))]
+    found = list(islice(envelope.stream((value,)), RECORD_MESSAGES + 1))
+    if len(found) > RECORD_MESSAGES:
+        return [(value, limits.too_large("messages in a record", RECORD_MESSAGES))]
+    if len(found) > 1:
+        return [(message, message) for message in found]
+    return [(value, found[0] if found else value)]
 
 
 class Output(NamedTuple):

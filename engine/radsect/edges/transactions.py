@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from kafka import KafkaProducer, TopicPartition, errors
-from kafka.structs import ConsumerGroupMetadata, OffsetAndMetadata
+from kafka.structs import ConsumerGroupMetadata, MemberState, OffsetAndMetadata
 
 from radsect.edges.records import Output
 
@@ -20,7 +20,7 @@ def commit(
     transaction's offsets into the next.
     """
     # The broker checks no generation below zero, which is what a timed-out member has.
-    if group.generation_id < 0:
+    if group.generation_id < 0 or group.state != MemberState.STABLE:
         raise errors.CommitFailedError("this worker is no longer in its group")
     producer.begin_transaction()
     deliveries = [
@@ -28,7 +28,7 @@ def commit(
     ]
     offsets = {partition: OffsetAndMetadata(at, "", -1) for partition, at in positions.items()}
     producer.send_offsets_to_transaction(offsets, group)
-    producer.flush()
+    producer.flush(producer.config["max_block_ms"] / 1000)
     # kafka-python commits even when a send has expired.
     for delivery in deliveries:
         delivery.get(timeout=0)

@@ -3,23 +3,33 @@
 import gc
 import time
 import uuid
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
-from kafka import KafkaConsumer, KafkaProducer
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
+from kafka.structs import MemberState
 from pydantic import Field
 
-from radsect import envelope
-from radsect.edges import clients, health, metrics, transactions
+from radsect.edges import clients, health, kafka_guards, metrics, records, transactions
 from radsect.edges.clients import KafkaSettings
 from radsect.edges.logs import log
 from radsect.edges.records import Output, Router
 from radsect.edges.settings import ModelSettings, ServiceSettings, Validating, command
-from radsect.pipeline import Pipeline
+from radsect.pipeline import Input, Pipeline
 from radsect.report import Outcome, Result
 
 _POLL_MS = 500
 _BROKER_CHECK_SECONDS = 5
+# The share of --stall-seconds after which a worker that cannot join its group starts afresh.
+_JOIN_STALLS = 0.5
+
+
+class _Message(NamedTuple):
+    record: Any
+    original: bytes
+    content: Input
 
 
 class WorkerSettings(Validating, ServiceSettings, KafkaSettings, ModelSettings):
@@ -34,7 +44,7 @@ class WorkerSettings(Validating, ServiceSettings, KafkaSettings, ModelSettings):
         15, gt=0, description="How long a silent worker keeps its partitions."
     )
     transaction_timeout_seconds: float = Field(
-        20, gt=0, description="How long an open transaction may hold up its readers."
+        20, gt=0, le=900, description="How long an open transaction may hold up its readers."
     )
 
 
@@ -53,6 +63,7 @@ class Worker:
         self._settings = settings
         self._pipeline = pipeline
         self._health = vitals
+        self._name = f"{settings.group}-{settings.instance}"
         metrics.initialise()
         metrics.MODEL.labels(pipeline.model.identity.version, pipeline.model.identity.sha256).set(1)
 
@@ -72,8 +83,11 @@ class Worker:
             producer.init_transactions()
             consumer = self._consumer()
             stack.callback(consumer.close, autocommit=False, timeout_ms=2000)
-            consumer.subscribe([settings.input_topic])
-            self._health.ready = True
+            kafka_guards.weigh_records(consumer)
+            consumer.subscribe(
+                [settings.input_topic], listener=kafka_guards.FromCommitted(consumer)
+            )
+            self._health.progressed()
             log.info("worker_started", model=self._pipeline.model.identity.version)
             self._loop(consumer, producer, router)
 
@@ -81,7 +95,8 @@ class Worker:
         timeout_ms = int(self._settings.transaction_timeout_seconds * 1000)
         return clients.producer(
             self._settings,
-            transactional_id=f"{self._settings.group}-{self._settings.instance}",
+            client_id=self._name,
+            transactional_id=self._name,
             transaction_timeout_ms=timeout_ms,
             max_block_ms=timeout_ms,
             batch_size=min(clients.BATCH_BYTES, record_bytes // 2),
@@ -92,6 +107,7 @@ class Worker:
         timeout_ms = int(self._settings.session_timeout_seconds * 1000)
         return clients.consumer(
             self._settings,
+            client_id=self._name,
             group_id=self._settings.group,
             max_poll_records=self._settings.batch_records,
             session_timeout_ms=timeout_ms,
@@ -102,45 +118,61 @@ class Worker:
         checked_at = time.monotonic()
         while not self._health.stopping.is_set():
             polled = consumer.poll(timeout_ms=_POLL_MS)
-            if polled:
-                group = consumer.group_metadata()
-                records = [record for records in polled.values() for record in records]
-                outputs, results = self._convert(records, router)
-                positions = {partition: found[-1].offset + 1 for partition, found in polled.items()}
-                transactions.commit(producer, outputs, positions, group)
-                _account(records, results)
-            self._health.progressed()
+            group = consumer.group_metadata()
+            for batch in _batches(polled.values(), self._settings.batch_records):
+                outputs, results = self._convert(batch, router)
+                transactions.commit(producer, outputs, _positions(batch), group)
+                _account(batch, results)
+            if group.state == MemberState.STABLE:
+                self._health.ready = True
+                self._health.progressed()
+            elif self._health.stalls > _JOIN_STALLS:
+                raise errors.RebalanceInProgressError
             if time.monotonic() - checked_at > _BROKER_CHECK_SECONDS:
                 clients.check_lag(consumer)
                 checked_at = time.monotonic()
 
     def _convert(
-        self, records: list[Any], router: Router
+        self, batch: list[_Message], router: Router
     ) -> tuple[list[Output], list[tuple[str, Result]]]:
-        messages = [
-            (f"{record.topic}:{record.partition}:{record.offset}", message)
-            for record in records
-            for message in envelope.split(record.value or b"")
-        ]
         validate = self._settings.validate_fhir
-        processed = self._pipeline.process([message for _, message in messages], validate)
+        processed = self._pipeline.process([message.content for message in batch], validate)
         outputs: list[Output] = []
         results: list[tuple[str, Result]] = []
-        for (source, message), found in zip(messages, processed, strict=True):
-            own, settled = router.route(message, found, source)
+        for (record, original, _), found in zip(batch, processed, strict=True):
+            source = f"{record.topic}:{record.partition}:{record.offset}"
+            own, settled = router.route(original, found, source)
             outputs += own
             results += [(source, result) for result in settled]
         return outputs, results
 
 
-def _account(records: list[Any], results: list[tuple[str, Result]]) -> None:
+def _batches(polled: Iterable[list[Any]], size: int) -> Iterator[list[_Message]]:
+    """A poll makes one batch, unless its records hold several messages each."""
+    batch: list[_Message] = []
+    for record in chain.from_iterable(polled):
+        batch += [_Message(record, *pair) for pair in records.messages(record.value or b"")]
+        if len(batch) >= size:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+
+
+def _positions(batch: list[_Message]) -> dict[TopicPartition, int]:
+    ends = {(record.topic, record.partition): record.offset + 1 for record, _, _ in batch}
+    return {TopicPartition(*partition): end for partition, end in ends.items()}
+
+
+def _account(batch: list[_Message], results: list[tuple[str, Result]]) -> None:
     """Counts and logs a batch. Only committed work is counted, so a retry counts once."""
     metrics.count([result for _, result in results])
-    oldest_ms = min(record.timestamp for record in records)
-    metrics.LATENCY.observe(max(0.0, time.time() - oldest_ms / 1000))
+    # A record without a timestamp has -1.
+    if stamps := [record.timestamp for record, _, _ in batch if record.timestamp >= 0]:
+        metrics.LATENCY.observe(max(0.0, time.time() - min(stamps) / 1000))
     for source, result in results:
         if result.outcome is Outcome.REJECTED:
             log.warning(
                 "message_rejected", source=source, reason=result.reason, detail=result.detail
             )
-    log.info("batch_committed", records=len(records), outcomes=len(results))
+    log.info("batch_committed", messages=len(batch), outcomes=len(results))

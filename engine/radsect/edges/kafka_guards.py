@@ -1,0 +1,146 @@
+"""Mends kafka-python where its public interface offers no guard. docs/reliability.md says why.
+
+Only this file touches the library's private names. pyproject.toml pins its minor version, and
+tests/faults/test_client.py tries each guard on a real broker.
+"""
+
+import ssl
+from typing import Any
+
+from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, errors
+from kafka.net.compat import KafkaNetClient
+from kafka.net.manager import KafkaConnectionManager
+from kafka.net.selector import NetworkSelector
+
+from radsect.errors import SetupError
+
+_BYTES_PER_RECORD = 4096
+
+
+class Refused(SetupError, errors.KafkaError):  # type: ignore[misc]
+    """The broker and this client do not trust each other, and trying again will not help."""
+
+    __str__ = Exception.__str__
+
+
+class Unreachable(errors.KafkaTimeoutError):  # type: ignore[misc]
+    """No bootstrap server answered. The text is our own, so it may be logged."""
+
+    __str__ = Exception.__str__
+
+
+def network(**config: Any) -> KafkaNetClient:
+    """The `kafka_client` of every client."""
+    selector = NetworkSelector(**config)
+    return KafkaNetClient(selector, _Connections(selector, **config))
+
+
+class _Connections(KafkaConnectionManager):  # type: ignore[misc]
+    """The library reports every failed bootstrap as a time-out, and leaves its thread running."""
+
+    _refusal: str | None = None
+
+    def bootstrap(self, timeout_ms: int | None = None, refresh: bool = True) -> None:
+        try:
+            super().bootstrap(timeout_ms, refresh)
+        except errors.KafkaError as error:
+            self.close()
+            self._net.close()
+            if not isinstance(error, errors.KafkaTimeoutError):
+                raise
+            raise Unreachable(
+                f"no broker answered in {self.config['security_protocol']}; "
+                "check --brokers and --kafka-security"
+            ) from None
+
+    def get_connection(self, node_id: object, **options: Any) -> Any:
+        if self.bootstrapped:
+            return super().get_connection(node_id, **options)
+        if self._refusal:
+            raise Refused(self._refusal)
+        connection = super().get_connection(node_id, **options)
+        connection.init_future.add_errback(self._failed)
+        return connection
+
+    def _failed(self, error: Exception) -> None:
+        mechanism = self.config["sasl_mechanism"]
+        for cause in (error, error.__context__, *error.args):
+            if isinstance(cause, errors.SaslAuthenticationFailedError):
+                self._refusal = f"Kafka refused --kafka-username or its password ({mechanism})"
+            elif isinstance(cause, errors.UnsupportedSaslMechanismError):
+                self._refusal = f"Kafka does not offer --kafka-mechanism {mechanism}"
+            elif isinstance(cause, errors.IllegalSaslStateError):
+                self._refusal = "Kafka does not take SASL on this port; check --kafka-security"
+            elif isinstance(cause, ssl.SSLCertVerificationError):
+                self._refusal = (
+                    f"Kafka's certificate is not trusted ({cause.verify_message}); "
+                    "check --kafka-ca and the host names in --brokers"
+                )
+            elif isinstance(cause, ssl.SSLError) and _blames_certificate(cause.reason or ""):
+                self._refusal = (
+                    f"Kafka wants a client certificate that it trusts ({cause.reason}); "
+                    "check --kafka-certificate"
+                )
+
+
+def _blames_certificate(reason: str) -> bool:
+    return "ALERT" in reason and ("CERTIFICATE" in reason or "UNKNOWN_CA" in reason)
+
+
+class Producer(KafkaProducer):  # type: ignore[misc]
+    """A producer whose transactional calls end at `max_block_ms`, and whose `close` closes."""
+
+    def send_offsets_to_transaction(self, offsets: Any, group_metadata: Any) -> None:
+        self._await(self._transaction_manager.send_offsets_to_transaction(offsets, group_metadata))
+
+    def commit_transaction(self) -> None:
+        self._await(self._transaction_manager.begin_commit())
+
+    def _await(self, request: Any) -> None:
+        self._sender.wakeup()
+        if not request.wait(self.config["max_block_ms"]):
+            raise errors.KafkaTimeoutError("the transaction's coordinator did not answer")
+
+    def close(self, timeout: float | None = None, null_logger: bool = False) -> None:
+        try:
+            super().close(timeout, null_logger)
+        except errors.KafkaTimeoutError:
+            # The library gives up here, and its thread would go on sending for ever.
+            self._sender.force_close()
+            self._closed = True
+
+
+class FromCommitted(ConsumerRebalanceListener):  # type: ignore[misc]
+    """Makes a group member start from the committed offsets after every rebalance.
+
+    The library keeps its own position in a partition that it is given again. If the member was
+    expelled in mid-rebalance, another has moved on from there, and records would be doubled.
+    """
+
+    def __init__(self, consumer: KafkaConsumer) -> None:
+        self._coordinator = consumer._coordinator
+        self._subscription = consumer._subscription
+
+    def on_partitions_revoked(self, revoked: Any) -> None:
+        # Otherwise a rebalance that new metadata began is forgotten if it outlasts one poll.
+        self._coordinator.request_rejoin()
+
+    def on_partitions_assigned(self, assigned: Any) -> None:
+        self._coordinator._offset_fetch_futures.clear()
+        self._subscription.assign_from_subscribed([])
+        self._subscription.assign_from_subscribed(list(assigned))
+
+
+def weigh_records(consumer: KafkaConsumer) -> None:
+    """Makes a record count once more towards `max_poll_records` for each 4 KiB that it holds.
+
+    The fetch limits count compressed bytes, so a poll could otherwise inflate to gigabytes.
+    """
+    append = consumer._fetcher._append
+
+    def append_one(drained: Any, fetched: Any, _: int, update_offsets: bool) -> int:
+        before = fetched.bytes_read
+        count = append(drained, fetched, 1, update_offsets)
+        return int(count and 1 + (fetched.bytes_read - before) // _BYTES_PER_RECORD)
+
+    consumer._fetcher._append = append_one
