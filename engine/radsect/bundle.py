@@ -16,6 +16,7 @@ from radsect.report import SECTIONS, ModelIdentity
 from radsect_models import SHIPPED
 
 FORMAT = 1
+VERSION = r"^[A-Za-z0-9_.+-]{1,64}$"
 MANIFEST = "manifest.json"
 NETWORK = "network.onnx"
 VOCABULARY = "vocabulary.txt"
@@ -43,7 +44,7 @@ class Manifest(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     format: int = FORMAT
-    version: str = Field(pattern=r"^[\w.+-]{1,64}$")
+    version: str = Field(pattern=VERSION)
     sections: tuple[str, ...] = tuple(SECTIONS)
     thresholds: Thresholds
     scores: dict[str, Any] = {}

@@ -41,6 +41,10 @@ class Judged(NamedTuple):
         return bool(found) and found <= set(self.label.accepted) and complete
 
     @property
+    def in_arteries(self) -> bool:
+        return PULMONARY_ARTERIES in self.found.sections
+
+    @property
     def unflagged(self) -> bool:
         return LOW_CONFIDENCE not in self.found.flags
 
@@ -63,6 +67,9 @@ class Score(NamedTuple):
     def share(self) -> float:
         return self.right / self.total if self.total else 1.0
 
+    def as_record(self) -> dict[str, float]:
+        return {name: round(value, 4) for name, value in self._asdict().items()}
+
     def __str__(self) -> str:
         if not self.total:
             return "nothing to score"
@@ -75,7 +82,7 @@ _MEASURES: dict[str, Callable[[JudgedReport], list[bool]]] = {
     "exact": lambda report: [one.exact for one in report.sentences],
     "strict": lambda report: [one.strict for one in report.sentences],
     "embolism recall": lambda report: [
-        PULMONARY_ARTERIES in one.found.sections for one in report.sentences if one.label.embolism
+        one.in_arteries for one in report.sentences if one.label.embolism
     ],
     "clean start": lambda report: [not report.early_arteries],
     "unflagged": lambda report: [one.unflagged for one in report.sentences],

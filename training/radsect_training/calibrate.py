@@ -1,0 +1,84 @@
+"""Chooses a bundle's thresholds, and calibrates its confidence, on reports that it never saw."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from radsect import bundle, sections
+from radsect.bundle import Bundle, Thresholds
+from radsect.model import Model, Scores
+from radsect.report import Sentence
+from radsect_training import scoring
+from radsect_training.labelled import Label, LabelledReport
+from radsect_training.scoring import Judged
+
+_FLAGGED_SHARE = 0.065
+_EMBOLISM_RECALL = 0.998
+_SECOND_SECTION_STEPS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+# Lower than the last, and most sentences about any vessel would join Pulmonary arteries.
+_EMBOLISM_STEPS = (0.2, 0.1, 0.05, 0.03, 0.02, 0.01, 0.005)
+
+
+def calibrated(model: Bundle, reports: Sequence[LabelledReport]) -> Bundle:
+    labels = [label for report in reports for label in report.sentences]
+    scores = Model(model).score([[(x.text, "") for x in report.sentences] for report in reports])
+
+    def judged(**values: object) -> list[Judged]:
+        return _judged(labels, scores, Thresholds.model_validate(values))
+
+    right = np.array([one.modified for one in judged()])
+    calibration = _logistic_weights(sections.evidence(scores), right)
+    confidences = [one.found.confidence for one in judged(calibration=calibration)]
+    second = max(
+        _SECOND_SECTION_STEPS, key=lambda at: sum(one.exact for one in judged(second_section=at))
+    )
+    for embolism in _EMBOLISM_STEPS[:4]:
+        found = judged(second_section=second, embolism=embolism)
+        if np.mean([one.in_arteries for one in found if one.label.embolism]) >= _EMBOLISM_RECALL:
+            break
+    confident = round(float(np.quantile(confidences, _FLAGGED_SHARE)), 3)
+    return _with(
+        model,
+        Thresholds(
+            second_section=second, embolism=embolism, confident=confident, calibration=calibration
+        ),
+    )
+
+
+def keeping_recall(model: Bundle, base: Bundle, reports: Sequence[LabelledReport]) -> Bundle:
+    """The model, with its embolism threshold lowered until it finds as many emboli as its base."""
+    wanted = _emboli_found(base, reports)
+    for step in _EMBOLISM_STEPS:
+        thresholds = model.manifest.thresholds
+        if step < thresholds.embolism:
+            if _emboli_found(model, reports) >= wanted:
+                break
+            model = _with(model, thresholds.model_copy(update={"embolism": step}))
+    return model
+
+
+def _emboli_found(model: Bundle, reports: Sequence[LabelledReport]) -> int:
+    return scoring.scores(scoring.judge(model, reports))["embolism recall"].right
+
+
+def _with(model: Bundle, thresholds: Thresholds) -> Bundle:
+    return bundle.seal(model.files, model.manifest.version, thresholds, model.manifest.scores)
+
+
+def _judged(labels: Sequence[Label], scores: Scores, thresholds: Thresholds) -> list[Judged]:
+    decisions = zip(labels, sections.decide(scores, thresholds), strict=True)
+    return [Judged(label, Sentence(label.text, 0, 0, *decision)) for label, decision in decisions]
+
+
+def _logistic_weights(
+    evidence: NDArray[np.float64], right: NDArray[np.bool_]
+) -> tuple[float, float, float]:
+    """Logistic regression by Newton's method, with a slight ridge."""
+    weights = np.zeros(3)
+    for _ in range(30):
+        expected = sections.sigmoid(evidence @ weights)
+        curvature = (evidence.T * expected * (1 - expected)) @ evidence + np.eye(3)
+        weights += np.linalg.solve(curvature, evidence.T @ (right - expected) - weights)
+    lead, membership, bias = weights.round(4).tolist()
+    return lead, membership, bias

@@ -1,0 +1,158 @@
+"""`radsect train`, `evaluate` and `export`."""
+
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import click
+import orjson
+from pydantic import Field, field_validator
+
+from radsect import bundle
+from radsect.edges import corrections, inputs
+from radsect.edges.clients import KafkaSettings
+from radsect.edges.convert import PATHS
+from radsect.edges.inputs import InputSettings
+from radsect.edges.settings import LocalZone, ModelSettings, Settings, command
+from radsect.errors import SetupError
+from radsect.report import SECTIONS
+from radsect.site import KeyValuePairs
+from radsect_training import gate, harvest, labelled, overlap, scoring, voices
+from radsect_training.evaluation import Evaluation
+
+HELD_OUT = "held-out.jsonl"
+_FEWEST_REPORTS = 20
+_MOST_LISTED = 30
+_PRIVACY = (
+    "A model trained on patient text can hold some of it. Guard its folder as you do the reports."
+)
+
+
+class TrainSettings(LocalZone, InputSettings, KafkaSettings, ModelSettings):
+    out: Path = Field(Path("candidate"), description="The new folder for the trained model.")
+    corrections: bool = Field(False, description="Learn from the corrections topic too.")
+    heading_sections: Annotated[dict[str, str], KeyValuePairs] = Field(
+        {}, description="Sections of the site's own headings: Gadgets=lines-tubes,Serosa=a+b."
+    )
+    epochs: int = Field(12, ge=1, description="Passes over the site's reports.")
+    seed: int = Field(0, ge=0, description="The same seed and input give the same model.")
+
+    @field_validator("heading_sections")
+    @classmethod
+    def _known_sections(cls, mapping: dict[str, str]) -> dict[str, str]:
+        if not {slug for value in mapping.values() for slug in value.split("+")} <= set(SECTIONS):
+            raise ValueError(f"sections are {', '.join(SECTIONS)}")
+        return mapping
+
+
+@command(TrainSettings)
+@PATHS
+def train(settings: TrainSettings, paths: tuple[Path, ...]) -> None:
+    """Learn from the headed reports in PATHS, starting from --model or the shipped model."""
+    if not (paths or settings.corrections):
+        raise click.UsageError("Name headed reports, or pass --corrections.")
+    if not find_spec("torch"):
+        raise SetupError('training needs torch: run `pip install ".[train]"` in the checkout')
+    _require_new(settings.out)
+    base = bundle.load(settings.model)
+    reviewed = corrections.read_all(settings) if settings.corrections else []
+    own = {heading: tuple(slugs.split("+")) for heading, slugs in settings.heading_sections.items()}
+    found = harvest.gather(inputs.read(paths, settings, settings.charset), settings, own)
+    _describe(found, len(reviewed))
+    if len(found.reports) < _FEWEST_REPORTS and not reviewed:
+        raise SetupError(
+            f"training needs {_FEWEST_REPORTS} reports with anatomical headings, or corrections"
+        )
+    from radsect_training.adapt import adapt  # Importing torch takes seconds.
+
+    candidate = adapt(base, found.reports.values(), reviewed, settings.epochs, settings.seed)
+    settings.out.mkdir(mode=0o700, parents=True, exist_ok=True)
+    candidate.bundle.save(settings.out)
+    labelled.write(settings.out / HELD_OUT, candidate.held_out)
+    for comparison in gate.compare(base, candidate.bundle, candidate.held_out):
+        click.echo(comparison)
+    click.echo(f"{_PRIVACY}\nNext: radsect export {settings.out} --out FOLDER --version VERSION")
+
+
+def _describe(found: harvest.Harvest, reviewed: int) -> None:
+    for complaint in found.complaints:
+        click.echo(complaint, err=True)
+    click.echo(
+        f"{len(found.reports)} headed reports and {reviewed} corrections. Left out: "
+        f"{found.unheaded} with no anatomical heading, {len(found.complaints)} rejected."
+    )
+    if found.unmapped:
+        click.echo(f"{len(found.unmapped)} headings name no section; see --heading-sections:")
+    for heading, count in found.unmapped.most_common(_MOST_LISTED):
+        click.echo(f"  {heading!r}: {count} sentences")
+
+
+def _require_new(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise SetupError(f"--out {folder} is in use, and a model is never overwritten")
+
+
+class EvaluateSettings(Settings):
+    model: Path | None = Field(None, description="A model bundle, in place of the shipped one.")
+    html: Path | None = Field(None, description="Also write a page with tables and plots.")
+    as_json: bool = Field(False, alias="json", description="Print only the scores, as JSON.")
+    check_corpus: bool = Field(
+        False, description="Instead, list sentences that the corpus nearly repeats. Exits 1 if any."
+    )
+
+
+@command(EvaluateSettings)
+@click.argument("files", nargs=-1, type=click.Path(exists=True, dir_okay=False, path_type=Path))
+def evaluate(settings: EvaluateSettings, files: tuple[Path, ...]) -> None:
+    """Score a model on labelled JSON Lines FILES, or on the corpus's held-out voices."""
+    reports = (
+        [r for file in files for r in labelled.read(file)] if files else voices.held_out_reports()
+    )
+    texts = [label.text for report in reports for label in report.sentences if label.accepted]
+    if not texts:
+        raise SetupError("there are no labelled sentences to score")
+    if settings.check_corpus:
+        corpus = [label.text for labels in voices.training_reports() for label in labels]
+        pairs = list(overlap.near_duplicates(texts, corpus))
+        for theirs, ours in pairs:
+            click.echo(f"{theirs!r} is like the corpus's {ours!r}")
+        click.echo(f"{len(pairs)} near-duplicates of {overlap.SHORTEST_WORDS} words or more")
+        sys.exit(1 if pairs else 0)
+    model = bundle.load(settings.model)
+    evaluation = Evaluation(model.identity, scoring.judge(model, reports))
+    if settings.html:
+        settings.html.write_text(evaluation.html(), "utf-8")
+    if settings.as_json:
+        click.echo(orjson.dumps({name: s.as_record() for name, s in evaluation.scores.items()}))
+    else:
+        click.echo("\n".join(evaluation.lines()))
+
+
+class ExportSettings(Settings):
+    out: Path = Field(description="The new folder for the bundle.")
+    version: str = Field(pattern=bundle.VERSION, description="Its version, which reports carry.")
+    model: Path | None = Field(None, description="The model in use, if not the shipped one.")
+    force: bool = Field(False, description="Export even a model that scores worse.")
+
+
+@command(ExportSettings)
+@click.argument("candidate", type=click.Path(exists=True, file_okay=False, path_type=Path))
+def export(settings: ExportSettings, candidate: Path) -> None:
+    """Write CANDIDATE, from `radsect train`, as a bundle. Exits 1 if it scores worse."""
+    _require_new(settings.out)
+    trained = bundle.load(candidate)
+    if not (candidate / HELD_OUT).exists():
+        raise SetupError(f"{candidate} has no {HELD_OUT}, so `radsect train` did not write it")
+    held_out = list(labelled.read(candidate / HELD_OUT))
+    comparisons = gate.compare(bundle.load(settings.model), trained, held_out)
+    for comparison in comparisons:
+        click.echo(f"{'WORSE' if comparison.fails else 'ok':<6}{comparison}")
+    if any(comparison.fails for comparison in comparisons) and not settings.force:
+        click.echo("Not exported: it is worse than the current model. --force overrules.", err=True)
+        sys.exit(1)
+    scores = gate.as_record(comparisons)
+    sealed = bundle.seal(trained.files, settings.version, trained.manifest.thresholds, scores)
+    sealed.save(settings.out)
+    click.echo(f"Wrote {settings.version} to {settings.out}, sha256 {sealed.manifest.sha256}.")
+    click.echo(_PRIVACY)
