@@ -14,7 +14,7 @@ def result_of(resource: Json) -> Result:
     A sentence's sections come in reading order, because the resource does not rank them.
     """
     contained = resource.get("contained", [])
-    review = tuple(_values(resource, fhir.REVIEW_EXTENSION))
+    review = tuple(values(resource, fhir.REVIEW_EXTENSION))
     model = next(
         (
             ModelIdentity(device["version"][0]["value"], device["identifier"][0]["value"])
@@ -34,7 +34,7 @@ def result_of(resource: Json) -> Result:
     )
 
 
-def _values(element: Json, url: str) -> list[Any]:
+def values(element: Json, url: str) -> list[Any]:
     """The values of an element's extensions of one kind."""
     return [
         value
@@ -63,7 +63,7 @@ def _report(resource: Json, exam: Exam, unreadable_time: bool) -> Report:
         accession=accession.get("value", ""),
         effective=resource.get("effectiveDateTime", ""),
         issued=resource.get("issued", ""),
-        version_time="".join(_values(resource, fhir.VERSION_TIME_EXTENSION)),
+        version_time="".join(values(resource, fhir.VERSION_TIME_EXTENSION)),
         unreadable_time=unreadable_time,
         row_id=row.get("value", ""),
         patient_system=patient.get("system", ""),
@@ -76,15 +76,15 @@ def _sentences(contained: list[Json]) -> tuple[Sentence, ...]:
     for observation in contained:
         for component in observation.get("component", []):
             details = component["extension"][0]
-            (start,), (end,) = _values(details, "start"), _values(details, "end")
+            (start,), (end,) = values(details, "start"), values(details, "end")
             earlier = by_start[start].sections if start in by_start else ()
             by_start[start] = Sentence(
                 component["valueString"],
                 start,
                 end,
                 (*earlier, observation["id"]),
-                float(_values(details, "confidence")[0]),
-                tuple(_values(details, "flag")),
-                "".join(_values(details, "heading")),
+                float(values(details, "confidence")[0]),
+                tuple(values(details, "flag")),
+                "".join(values(details, "heading")),
             )
     return tuple(by_start[start] for start in sorted(by_start))
