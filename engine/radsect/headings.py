@@ -10,8 +10,6 @@ from functools import lru_cache
 
 from radsect.report import Part
 
-LONGEST_LABEL = 100
-
 
 def _words(words: str) -> frozenset[str]:
     return frozenset(words.split())
@@ -32,18 +30,18 @@ _TECHNIQUE = _words(
 )
 _FURTHER = _words(
     "other others additional incidental miscellaneous misc ancillary associated further remaining "
-    "extra non comment comments note notes remarks recommendation recommendations quality "
+    "secondary etc extra non comment comments note notes remarks recommendation recommendations quality "
     "limitations"
 )
 _ANATOMY = _words(
-    "pulmonary artery arteries arterial vasculature vascular vessel vessels circulation trunk tree "
+    "pulmonary artery arteries arterial vasculature vascular vessel vessels circulation tree "
     "lung lungs parenchyma parenchymal airway airways trachea tracheobronchial bronchi bronchial "
     "pleura pleurae pleural diaphragm diaphragms "
     "mediastinum mediastinal hila hilum hilar lymph node nodes nodal lymphatic lymphatics "
     "esophagus oesophagus thymus thyroid neck axilla axillae axillary supraclavicular inlet "
     "heart cardiac cardiovascular cardiomediastinal cardiomediastinum pericardium pericardial "
     "aorta aortic coronary coronaries veins venous valves chambers "
-    "bone bones bony osseous skeleton skeletal musculoskeletal msk spine ribs tissue tissues wall "
+    "parietal parts bone bones bony osseous skeleton skeletal musculoskeletal msk spine ribs tissue tissues wall "
     "breast breasts muscles subcutaneous extrathoracic extrapulmonary nonvascular "
     "abdomen abdominal subdiaphragmatic infradiaphragmatic pelvis liver spleen pancreas kidneys "
     "adrenal adrenals gallbladder biliary hepatobiliary stomach bowel peritoneum retroperitoneum "
@@ -53,11 +51,11 @@ _EXAM_NAME = _words("ct cta ctpa hrct msct chest thorax thoracic angiogram angio
 _VERSION = _words("final preliminary original radiology end")
 _FILLER = _words(
     "and or of the for from in with without to on at data details information info statement "
-    "imaging radiological radiologic radiologist s diagnostic detailed main key overall relevant "
-    "patient medical provided given present chief past signs physician doctor performed type name "
+    "imaging radiological radiologic radiologist s diagnostic detailed key overall relevant "
+    "patient medical provided given chief past signs physician doctor performed type name "
     "title used studies exams examinations images image date iv intravenous medium material agent "
-    "radiation total parameters factors upper lower central large small great major systemic soft "
-    "left right base visualized visualised imaged included partially limited structures organs "
+    "radiation total parameters factors upper great major systemic soft "
+    "base visualized visualised imaged included partially structures organs "
     "space spaces cavity cavities cage gland glands window windows level region regions system "
     "support fields below evaluation analysis body"
 )
@@ -82,6 +80,11 @@ _ADDENDUM = re.compile(
     r"(?: (?:signed |dictated |created )?by .*)?"
 )
 _END_OF_ADDENDUM = re.compile(r"end (?:of )?addendum|addendum ends")
+# Elsewhere these words describe or place a finding: "Large heart", "Main pulmonary artery: 34 mm".
+_QUALIFIER = re.compile(
+    r"(?:large|small|central|main) (?=airways|vessels|bronchi|findings)|lower (?=neck)"
+    r"|limited (?=upper|abdom)|present illness"
+)
 _WORD = re.compile(r"[^\W\d_]+")
 _MEASUREMENT = re.compile(r"\d")
 
@@ -99,7 +102,7 @@ def part_of(label: str) -> Part | None:
         return Part.BODY
     if _ADDENDUM.fullmatch(name):
         return Part.ADDENDUM
-    words = set(name.split())
+    words = set(_QUALIFIER.sub("", name).split())
     if not words <= _HEADING_WORDS or _MEASUREMENT.search(label):
         return None
     if words & _HISTORY:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import Enum, auto
+from itertools import pairwise
 from typing import NamedTuple
 
 from radsect import limits, sentences
@@ -58,6 +59,10 @@ def lay_out(report: Report, recognise: Recogniser) -> Layout:
     closing_addendum = False
     previous_end = 0
     for index, (start, end, opens) in enumerate(spans):
+        # An addendum's signature may stand above its text.
+        if opens is Part.ORNAMENT or (opens is Part.SIGNATURE and part is Part.ADDENDUM and fresh):
+            previous_end = end
+            continue
         if opens is not None:
             if opens is Part.DIAGNOSIS and findings_at >= 0:
                 opens = Part.HISTORY if index < findings_at else Part.IMPRESSION
@@ -78,7 +83,7 @@ def lay_out(report: Report, recognise: Recogniser) -> Layout:
                 # An addendum below the report may have findings and an impression of its own.
                 closing_addendum = 0 <= findings_at < index or bool(quoted[Part.IMPRESSION])
                 part = opens
-            elif not closing_addendum or opens in (Part.BODY, Part.DELETED):
+            elif not closing_addendum or opens is Part.BODY:
                 part = Part.BODY if opens is Part.SIGNATURE else opens
                 closing_addendum = False
             fresh, previous_end = True, end
@@ -118,16 +123,18 @@ _QUOTED = {
 
 def _spans(report: Report, recognise: Recogniser) -> list[Span]:
     """The text's own spans, with an empty heading wherever OBX-3 opens a part."""
+    if not report.marks:
+        return sentences.split(report.text, recognise)
     spans: list[Span] = []
-    start = 0
-    for offset, part in report.marks:
-        spans += sentences.split(report.text, recognise, start, offset)
-        spans.append((offset, offset, part))
-        start = offset
+    marks = [(0, Part.BODY), *report.marks, (len(report.text), Part.BODY)]
+    for (offset, part), (stop, _) in pairwise(marks):
+        if part is not Part.DELETED:
+            own = sentences.split(report.text[offset:stop], recognise)
+            spans.append((offset, offset, part))
+            spans += [(offset + start, offset + end, opens) for start, end, opens in own]
         if len(spans) > limits.SENTENCES:
             raise limits.too_large("sentences in a report", limits.SENTENCES)
-    spans += sentences.split(report.text, recognise, start)
-    return [span for span in spans if span[2] is not Part.ORNAMENT]
+    return spans
 
 
 def _last_findings_heading(spans: Sequence[Span]) -> int:
@@ -140,7 +147,7 @@ def _last_findings_heading(spans: Sequence[Span]) -> int:
             heading = index
         elif opens is Part.ADDENDUM and found >= 0:
             break
-        elif opens is not Part.SUBHEADING:
+        elif opens not in (Part.SUBHEADING, Part.ORNAMENT):
             heading = -1
     return found
 

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from itertools import groupby
 
 from radsect import limits
-from radsect.headings import LONGEST_LABEL
 from radsect.report import Part
 
 #: Start, end, and the part that a heading opens. A sentence has None.
@@ -29,9 +28,10 @@ def _after(words: list[str]) -> str:
 # A piece runs to the next place where a sentence or heading could end.
 _PIECE = re.compile(
     rf"""
-    \s*+
-    (?P<marker> (?: [•·●▪◦] | [-–—*]++(?!\d) | \(?(?:\d\d?|[a-h])\) | \d\d?\.(?!\d) )
-                [^\S\n]*+ (?=\S) )?
+    (?: (?<!(?i:image))(?<!(?i:series)) \s*+                # "image" may be wrapped before "4."
+        (?P<marker> [•·●▪◦■] | [-–—*]++(?!\d) | \(?(?:\d\d?|[a-h])\) | \d\d?\.(?!\d) )
+        [^\S\n]*+ (?=\S)
+      | \s*+ )
     (?P<piece>
         [A-Z]{{7,}} (?=[ ]+(?:[A-Z][a-z]|1\.[ ]))           # FINDINGS No embolus
       | (?=\S)
@@ -67,77 +67,78 @@ _NEVER_LAST = frozenset(
     "a an the of in on at to by for from with within without into and or nor no not is are was "
     "were than that which as measures measuring image series".split()
 )
+_LONGEST_LABEL = 100
+_LONGEST_STOPPED_HEADING = len("Conclusions.")
+_LONGEST_SIGNATURE = 160
 _NARROWEST_WRAP, _WIDEST_WRAP = 30, 140
 
 
-def split(text: str, recognise: Recogniser, start: int = 0, stop: int | None = None) -> list[Span]:
-    """The sentences and headings of `text[start:stop]`. Only list markers lie outside them."""
+def split(text: str, recognise: Recogniser) -> list[Span]:
+    """The text's sentences and headings. Only white space and list markers lie outside them."""
+    text = text.rstrip()
     spans: list[Span] = []
-    stop = len(text) if stop is None else stop
     opened = end = -1  # The sentence that the next piece may continue.
     ended = False
     width = 0
-    for found in _PIECE.finditer(text, start, start + len(text[start:stop].rstrip())):
-        first, last = found.span("piece")
+    for found in _PIECE.finditer(text):
         marker, piece, full_stop, colon = found.groups()
-        if not full_stop:
-            piece = piece.rstrip()
-            last = first + len(piece)
+        first, last = found.span("piece")
         part = None
-        if len(piece) <= LONGEST_LABEL and (colon or not full_stop or len(piece) < 13):
-            part = _heading(text, first, last, bool(colon), recognise)
+        if not full_stop or len(piece) <= _LONGEST_STOPPED_HEADING:
+            last = first + len(piece.rstrip())
+            part = _heading(text, first, last, bool(marker), bool(colon), recognise)
 
         if opened >= 0:
             if ended:
-                continues = (
+                joins = (
                     piece[0].islower()
-                    and not (marker or part)
+                    and not marker
                     and _was_abbreviation(text, opened, end, first)
                 )
+                joins = joins and not part
             elif (breaks := text.count("\n", end, first)) == 0:
-                continues = part in (None, Part.SUBHEADING, Part.ORNAMENT)
+                joins = part in (None, Part.SUBHEADING, Part.ORNAMENT)
+            elif breaks > 1 or marker or (part and not full_stop and not piece[0].islower()):
+                joins = False
             else:
                 width = width or max(map(len, text.split("\n")))
-                is_heading = part is not None and not full_stop and not piece[0].islower()
                 is_label = bool(colon) and (part is not None or piece[0].isupper())
-                continues = (
-                    breaks == 1
-                    and not is_heading
-                    and _was_wrapped(text, opened, end, first, bool(marker), is_label, width)
-                )
-            if not continues:
+                joins = _was_wrapped(text, opened, end, first, is_label, width)
+            if not joins:
                 spans.append(_sentence(text, opened, end))
                 opened = -1
 
-        if opened < 0:
-            if part is not None:
-                spans.append((first, last, part))
-                continue
-            opened = first
-        end, ended = last, bool(full_stop)
-        if colon and (label := _TRAILING_HEADING.search(text, max(first + 1, last - 14), last)):
-            spans.append(_sentence(text, opened, len(text[: label.start()].rstrip())))
+        if opened < 0 and part:
+            spans.append((first, last, part))
+        elif colon and (label := _TRAILING_HEADING.search(text, max(first + 1, last - 14), last)):
+            before = first + len(text[first : label.start()].rstrip())
+            spans.append(_sentence(text, first if opened < 0 else opened, before))
             spans.append((label.start(), last, recognise(label[0])))
             opened = -1
+        else:
+            opened, end, ended = first if opened < 0 else opened, last, bool(full_stop)
         if len(spans) > limits.SENTENCES:
             raise limits.too_large("sentences in a report", limits.SENTENCES)
-        if opened >= 0 and end - opened > limits.SENTENCE_CHARACTERS:
-            raise limits.too_large("characters in a sentence", limits.SENTENCE_CHARACTERS)
     if opened >= 0:
         spans.append(_sentence(text, opened, end))
     return spans
 
 
 def _sentence(text: str, start: int, end: int) -> Span:
-    return start, end, Part.SIGNATURE if _SIGNATURE.match(text, start, end) else None
+    if end - start > limits.SENTENCE_CHARACTERS:
+        raise limits.too_large("characters in a sentence", limits.SENTENCE_CHARACTERS)
+    is_signature = end - start < _LONGEST_SIGNATURE and _SIGNATURE.match(text, start, end)
+    return start, end, Part.SIGNATURE if is_signature else None
 
 
 def _heading(
-    text: str, start: int, end: int, has_colon: bool, recognise: Recogniser
+    text: str, start: int, end: int, has_marker: bool, has_colon: bool, recognise: Recogniser
 ) -> Part | None:
-    part = recognise(text[start:end])
+    part = recognise(text[start:end]) if end - start <= _LONGEST_LABEL else None
     if part is None or has_colon or part is Part.ORNAMENT:
         return part
+    if has_marker and part is Part.SUBHEADING:
+        return None  # An item of a list, such as the places that hold metastases.
     # Without a colon a heading has its line to itself, unless its capitals set it off.
     ends_line = not text[end : end + 80].partition("\n")[0].strip()
     if text[end - 1] == ".":
@@ -157,13 +158,11 @@ def _was_abbreviation(text: str, opened: int, end: int, following: int) -> bool:
 
 
 def _was_wrapped(
-    text: str, opened: int, end: int, following: int, marked: bool, is_label: bool, width: int
+    text: str, opened: int, end: int, following: int, is_label: bool, width: int
 ) -> bool:
     """Whether a line that has no full stop goes on in the next line."""
     line = text[text.rfind("\n", 0, end) + 1 : end]
     last_word = line.rsplit(None, 1)[-1]
-    if marked:
-        return last_word.lower() in ("image", "series", "segment", "station")
     if last_word[-1] == ":":
         return not is_label and len(line.split()) <= 4
     if last_word[-1] in ",(/&" or last_word.endswith("."):

@@ -1,0 +1,34 @@
+import subprocess
+import sys
+
+import numpy as np
+
+from radsect import bundle, model, sections
+from radsect.bundle import Thresholds
+
+
+def test_ever_new_words_neither_grow_the_table_nor_change_a_score(monkeypatch):
+    monkeypatch.setattr(model, "_MOST_WORDS", 300)
+    scorer = model.Model(bundle.load())
+    report = [("A calcified granuloma lies in the lingula.", "Lungs")]
+    expected = scorer.score([report])
+    for batch in range(20):
+        words = ["".join(chr(97 + int(digit)) for digit in f"{batch}{n:03}") for n in range(200)]
+        scorer.score([[(" ".join(words), "")]])
+        assert len(scorer._lexicon.tokens) < 600
+        assert np.array_equal(scorer.score([report]), expected)
+
+
+def test_a_possible_embolus_joins_pulmonary_arteries_and_is_flagged():
+    scores = np.full((1, sections.COLUMNS), -9, np.float32)
+    lungs = sections.SLUGS.index("lungs-airways")
+    scores[0, [lungs, sections.MEMBER.start + lungs]] = 9
+    scores[0, sections.EMBOLISM] = -1
+    ((filed, _, flags),) = sections.decide(scores, Thresholds(embolism=0.1))
+    assert filed == ("lungs-airways", "pulmonary-arteries")
+    assert flags == ("low-confidence", "possible-embolism")
+
+
+def test_the_engine_does_not_import_torch_where_it_is_installed():
+    program = "import sys, radsect; radsect.convert('No clot.'); print('torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
