@@ -2,91 +2,189 @@
 
 import base64
 import re
+from collections.abc import Iterator
+from itertools import pairwise
 
-from striprtf.striprtf import rtf_to_text
+from striprtf.striprtf import font_table_group, rtf_to_text
 
 from radsect import hl7, limits
 from radsect.errors import Reason, Rejection
 
-_TEXT_SUBTYPES = frozenset({"PLAIN", "TXT", "TEXT", "RTF", "TEXT/PLAIN", "TEXT/RTF"})
-_TEXT_TYPES = frozenset({"TEXT", "TX", "FT", "TEXT/PLAIN"})
-_BASE64_PDF = "JVBERi0"
+_TEXT_FORMAT = re.compile(r"\b(?:PLAIN|TXT|RTF)\b|\b(?:TEXT|TX|FT)\W*$")
+_PDF_STARTS = ("JVBERi0", "%PDF-")
 _BASE64_RTF = "e1xydGY"
-_RTF_ESCAPE = re.compile(r"\\[\\{}]")
+_BASE64 = re.compile(r"[A-Za-z0-9+/]*+={0,2}")
+_ENCODINGS = ("BASE64", "HEX", "A")
 # Shorter pieces of equal length are more likely lines than a value cut at a fixed width.
 _SHORTEST_CUT = 64
 
-
-def looks_encapsulated(value: str, syntax: hl7.Syntax) -> bool:
-    """Whether a value that is typed as text, or not at all, is really a document."""
-    marker = f"{syntax.component}BASE64{syntax.component}"
-    return value.startswith(_BASE64_PDF) or marker in value[:100].upper()
-
-
-def is_pdf(value: str) -> bool:
-    return "PDF" in value[:100].upper() or _BASE64_PDF in value[:100]
+_RTF_START = "{\\rtf"
+_RTF_BRACE = re.compile(r"\\[\\{}]|([{}])")
+_RTF_FONT = re.compile(r"(\\f\d{1,9})[^;]{0,100}?(\\fcharset\d{1,3})")
+_RTF_FIELD = re.compile(r"\\field\{", re.IGNORECASE)
+_RTF_DELETION = re.compile(r"\\deleted(?![a-z0])")
+_RTF_BREAK = re.compile(r"\W(?:par|line|tab|cell|row)$")
+_REST_OF_WORD = re.compile(r"d\b|[^A-Za-z0-9]")
 
 
-def encapsulated_text(values: list[str], syntax: hl7.Syntax) -> str | None:
-    """The text in a run of ED values, or None if they hold another kind of document."""
+class Attachment(list[str]):
+    """The pieces of one encapsulated document, and what its first piece says about it."""
+
+    def __init__(self, form: str, encoding: str) -> None:
+        self.form = form
+        self.encoding = encoding
+        #: Whether every piece repeated the form, so that each may be a line of its own.
+        self.all_headed = True
+
+    @property
+    def is_pdf(self) -> bool:
+        return "PDF" in self.form or self[0].startswith(_PDF_STARTS)
+
+    def text(self, syntax: hl7.Syntax) -> str | None:
+        """What it says, or None if it is another kind of document."""
+        is_text = _TEXT_FORMAT.search(self.form) or self[0].startswith(_BASE64_RTF)
+        if self.is_pdf or not is_text:
+            return None
+        if self.encoding == "A":
+            return prose(self, syntax)
+        pieces = ["".join(syntax.text(piece).split()) for piece in self]
+        if not any(piece.endswith("=") for piece in pieces[:-1]) and (
+            not self.all_headed or _was_cut(pieces)
+        ):
+            pieces = ["".join(pieces)]
+        return "\n".join(_decode(piece, self.encoding, syntax.charset) for piece in pieces)
+
+
+def may_hold_attachment(values: str) -> bool:
+    """A quick test of values that are typed as text, or not at all."""
+    return "64" in values or "JVBE" in values or "%PDF" in values or _BASE64_RTF in values
+
+
+def separate(values: list[str], is_ed: bool, syntax: hl7.Syntax) -> list[Attachment | list[str]]:
+    """A run of like values, as the documents and the lines of text that it holds."""
+    found: list[Attachment | list[str]] = []
+    for value in values:
+        last = found[-1] if found else None
+        form, encoding, data = _head(value, is_ed, syntax)
+        if encoding:
+            is_new = data.startswith((*_PDF_STARTS, _BASE64_RTF))
+            if is_new or not isinstance(last, Attachment) or last.form != form:
+                found.append(Attachment(form, encoding))
+        elif isinstance(last, Attachment) and (
+            last.encoding == "A" or (_BASE64.fullmatch(value) and not last[-1].endswith("="))
+        ):
+            last.all_headed = False
+        elif is_ed and value and " " not in value and "rtf" not in value[:20]:
+            is_line = last is not None and not isinstance(last, Attachment)
+            if not is_line:
+                found.append(Attachment(value[:100].upper() if "PDF" in value[:100] else "", ""))
+        elif last is None or isinstance(last, Attachment):
+            found.append([])
+        found[-1].append(data)
+    return found
+
+
+def _head(value: str, is_ed: bool, syntax: hl7.Syntax) -> tuple[str, str, str]:
+    """An encapsulated value's form, encoding and data. Any other value has no encoding."""
+    if value.startswith((*_PDF_STARTS, _BASE64_RTF)):
+        return "", "BASE64", value
     # Only the head is split, because the data can be a PDF of many megabytes.
-    head = values[0][:200].split(syntax.component, 4)
-    if len(head) < 5:
-        is_prose = len(head) == 1 and " " in head[0].strip()
-        return "\n".join(map(syntax.text, values)) if is_prose else None
-    kind, subtype, encoding = (part.strip().upper() for part in head[1:4])
-    is_text = subtype in _TEXT_SUBTYPES or (not subtype and kind in _TEXT_TYPES)
-    if head[4].startswith(_BASE64_PDF) or not (is_text or head[4].startswith(_BASE64_RTF)):
-        return None
-    pieces = [value.split(syntax.component, 4)[-1] for value in values]
-    if encoding not in ("BASE64", "HEX"):
-        return rtf_text(pieces, syntax) if is_rtf(pieces[0], syntax) else _lines(pieces, syntax)
-    pieces = ["".join(syntax.text(piece).split()) for piece in pieces]
-    if _was_cut(pieces) and not pieces[0].endswith("="):
-        pieces = ["".join(pieces)]
-    return "\n".join(_decode(piece, encoding, syntax.charset) for piece in pieces)
+    head = value[:300].split(syntax.component, 4)[:-1]
+    # The encoding belongs in the fourth component, but senders leave out one before it.
+    for place in range(len(head) - 1, 0, -1):
+        encoding = head[place].strip().upper() or ("A" if place == 3 else "")
+        if encoding in (_ENCODINGS if is_ed else _ENCODINGS[:1]):
+            form = " ".join(head[max(0, place - 2) : place]).upper()
+            return form, encoding, value.split(syntax.component, place + 1)[-1]
+    return "", "", value
 
 
-def is_rtf(value: str, syntax: hl7.Syntax) -> bool:
-    return syntax.unescape(value[:40]).lstrip().startswith("{\\rtf")
+def prose(values: list[str], syntax: hl7.Syntax) -> str:
+    """The text of consecutive values, each a line, with any RTF among them read."""
+    joined = "\n".join(values)
+    if '""' in joined:
+        values = ["" if value == '""' else value for value in values]
+        joined = "\n".join(values)
+    if "rtf" not in joined or _RTF_START not in syntax.unescape(joined):
+        return syntax.text(joined)
+    if _RTF_START in joined:
+        return strip_rtf(syntax.unescape(_raw_rtf_lines(_rejoined(values), syntax)))
+    # A sender may cut RTF into pieces before it escapes them, or afterwards.
+    pieces = [syntax.text(value) for value in values]
+    return strip_rtf(_rejoined(pieces) if _was_cut(pieces) else syntax.text(_rejoined(values)))
 
 
-def open_groups(rtf: str, syntax: hl7.Syntax) -> int:
-    """How many more RTF groups a piece opens than it closes."""
-    bare = _RTF_ESCAPE.sub("", syntax.unescape(rtf))
-    return bare.count("{") - bare.count("}")
+def _raw_rtf_lines(rtf: str, syntax: hl7.Syntax) -> str:
+    """In raw RTF, a repetition mark is a line end beside markup, and text anywhere else."""
+    mark = re.escape(syntax.repetition)
+    beside_markup = rf"(\\[a-z]++\d*+ ?|[{{}}]){mark}++(?!\d)|(?<![\\{mark}]){mark}++(?=[\\{{}}])"
+    return re.sub(beside_markup, "\\1\n", rtf) if syntax.repetition in rtf else rtf
 
 
-def rtf_text(pieces: list[str], syntax: hl7.Syntax) -> str:
-    """The text of RTF that one or more OBX segments carry, with its backslashes escaped or raw."""
-    rtf = ("" if _was_cut(pieces) else "\n").join(pieces)
-    is_raw = rtf.lstrip().startswith("{\\rtf")
-    return strip_rtf(rtf if is_raw else syntax.text(rtf))
+def _rejoined(pieces: list[str]) -> str:
+    """RTF ignores line ends, but one inside a control word breaks it, and none after one does."""
+    width = max(map(len, pieces))
+    is_cut = width >= _SHORTEST_CUT or _was_cut(pieces)
+    joined = pieces[:1]
+    for before, after in pairwise(pieces):
+        ends_word = _RTF_BREAK.search(before[-6:]) and not _REST_OF_WORD.match(after)
+        is_full = is_cut and len(before) == width
+        starts_text = after[:1].isupper() and before[-1:].isalnum()
+        joined.append(after if is_full and not (ends_word or starts_text) else f"\n{after}")
+    return "".join(joined)
 
 
-def strip_rtf(rtf: str) -> str:
-    if len(rtf) > 4 * limits.TEXT_CHARACTERS:
-        raise limits.too_large("characters of RTF", 4 * limits.TEXT_CHARACTERS)
-    bare = _RTF_ESCAPE.sub("", rtf)
-    if bare.count("{") != bare.count("}"):
-        raise Rejection(Reason.BAD_ENCODING, "the RTF's braces do not pair, so it is incomplete")
+def strip_rtf(source: str) -> str:
+    """The text of each RTF document in `source`, and whatever stands between them."""
+    if len(source) > limits.RTF_CHARACTERS:
+        raise limits.too_large("characters of RTF", limits.RTF_CHARACTERS)
+    lines = (
+        _rtf_text(piece) if piece.startswith(_RTF_START) else piece.strip("\r\n\x00")
+        for piece in _rtf_pieces(source)
+    )
+    return hl7.unify_line_ends("\n".join(filter(None, lines)))
+
+
+def _rtf_pieces(source: str) -> Iterator[str]:
+    end = 0
+    while (start := source.find(_RTF_START, end)) >= 0:
+        yield source[end:start]
+        depth = 0
+        for brace in _RTF_BRACE.finditer(source, start):
+            depth += {"{": 1, "}": -1, None: 0}[brace[1]]
+            if depth == 0:
+                end = brace.end()
+                break
+        else:
+            raise Rejection(Reason.BAD_ENCODING, "the RTF is incomplete: its braces do not pair")
+        yield source[start:end]
+    if "\\par" in source[end:]:
+        raise Rejection(Reason.BAD_ENCODING, "the RTF closes early: its braces do not pair")
+    yield source[end:]
+
+
+def _rtf_text(rtf: str) -> str:
+    if _RTF_DELETION.search(rtf):
+        raise Rejection(Reason.BAD_ENCODING, "the RTF holds tracked deletions; accept them first")
+    # striprtf's patterns for fonts and links take minutes on a long table or line. It needs only
+    # each font's character set, and a link's visible words.
+    if fonts := font_table_group(rtf):
+        listed = "".join(f"{font}{charset} x;" for font, charset in _RTF_FONT.findall(fonts))
+        opening = fonts[: fonts.index("\\fonttbl")]
+        rtf = rtf.replace(fonts, f"{opening}\\fonttbl{listed}}}", 1)
     try:
+        text: str = rtf_to_text(_RTF_FIELD.sub(r"\\field {", rtf))
         # RTF spells characters beyond U+FFFF as surrogate pairs.
-        text: str = rtf_to_text(rtf).encode("utf-16", "surrogatepass").decode("utf-16")
+        return text.encode("utf-16", "surrogatepass").decode("utf-16")
     except (ValueError, LookupError, TypeError, OverflowError):
         raise Rejection(Reason.BAD_ENCODING, "the RTF cannot be read") from None
-    return hl7.unify_line_ends(text)
-
-
-def _lines(pieces: list[str], syntax: hl7.Syntax) -> str:
-    return "\n".join(map(syntax.text, pieces))
 
 
 def _was_cut(pieces: list[str]) -> bool:
     """Whether the pieces are one value that was cut at a fixed width."""
     width = len(pieces[0])
     return (
-        width >= _SHORTEST_CUT
+        (width >= _SHORTEST_CUT or len(pieces) > 3)
         and len(pieces[-1]) <= width
         and all(len(piece) == width for piece in pieces[:-1])
     )
@@ -100,5 +198,7 @@ def _decode(data: str, encoding: str, charset: str) -> str:
             raw = base64.b64decode(data + "=" * (-len(data) % 4), validate=True)
     except ValueError:
         raise Rejection(Reason.BAD_ENCODING, f"an ED value is not {encoding.lower()}") from None
-    text = hl7.decode(raw, charset, "an ED value").removeprefix("\ufeff")
-    return strip_rtf(text) if text.lstrip().startswith("{\\rtf") else hl7.unify_line_ends(text)
+    text = hl7.decode(raw, charset, "an ED value").removeprefix("\ufeff").rstrip("\x00")
+    if "\x00" in text:
+        raise Rejection(Reason.BAD_ENCODING, f"an ED value is typed as text but is not {charset}")
+    return strip_rtf(text) if _RTF_START in text else hl7.unify_line_ends(text)

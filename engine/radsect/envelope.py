@@ -9,15 +9,28 @@ _BOM = b"\xef\xbb\xbf"
 _PADDING = b" \t\r\n\x00\x0b\x1a\x1c"
 
 # "MSH" followed by its delimiters opens a message even where `cat` left no line end before it.
-_HEADER = re.compile(rb"MSH([^\w\s])(?:(?!\1)[^\w\s]){2,5}\1")
-_BATCH_SEGMENT = re.compile(rb"(?:FHS|BHS|BTS|FTS)(?:[^\w\s][^\r\n]*)?")
-_SEGMENT = re.compile(rb"(?:MSH|FHS|BHS|EVN|PID|PV1|ORC|OBR|OBX|NTE|TXA|ADD|DSC|MSA|Z\w\w)\|")
-_LONGEST_HEADER = 10
+# So does a damaged header at the start of a line, which would join the message before it.
+_HEADER = re.compile(rb"MSH(?:([^\w\s])(?:(?!\1)[^\w\s]){2,5}\1|(?<=[\r\n\x0b]MSH)\|)")
+_LONGEST_HEADER = 12
+_BETWEEN_FRAMES = re.compile(rb"\x1c[\r\n\x00]*+\x0b")
+# A last line of text may start with "BTS:", for the British Thoracic Society.
+_BATCH_SEGMENT = re.compile(
+    rb"(?:FHS|BHS)(?:\||[^\w\s]{3}).*|(?:BTS|FTS)(?:\|.*|([^\w\s.:,;)])\d*(?:\1.*)?)?"
+)
+_FIRST_SEGMENT = re.compile(
+    rb"(?i:MSH|FHS|BHS|BTS|FTS|EVN|PID|PV[12]|ORC|OBR|OBX|NTE|TXA|ADD|DSC|MSA|SFT)\||Z\w\w\|"
+    rb"|[A-Z][A-Z0-9]{2}(?:\|\d*\||([^\w\s])\d+\1\1)"
+)
+_LATER_SEGMENT = re.compile(rb"OB[RX](?<=[\r\n]OB[RX])([^\w\s])\d*\1")
 
 
 def is_hl7(data: bytes) -> bool:
-    """Whether input holds a message, or starts with a segment that has lost its header."""
-    return bool(_HEADER.search(data) or _SEGMENT.match(data.removeprefix(_BOM).lstrip(_PADDING)))
+    """Whether input holds a message, or segments that have lost their header."""
+    return bool(
+        _HEADER.search(data)
+        or _FIRST_SEGMENT.match(data.removeprefix(_BOM).lstrip(_PADDING))
+        or _LATER_SEGMENT.search(data)
+    )
 
 
 def split(data: bytes) -> list[bytes]:
@@ -37,23 +50,35 @@ def stream(chunks: Iterable[bytes]) -> Iterator[bytes]:
         pending += chunk
         start = 0
         for header in [found.start() for found in _HEADER.finditer(pending, searched)]:
-            if message := _unwrap(bytes(pending[start:header])):
-                yield message
+            yield from _messages(bytes(pending[start:header]))
             start = header
         del pending[:start]
         del pending[limits.MESSAGE_BYTES + 1 : -_LONGEST_HEADER]
-    if message := _unwrap(bytes(pending)):
-        yield message
+    yield from _messages(bytes(pending))
+
+
+def _messages(piece: bytes) -> Iterable[bytes]:
+    """What lies between one header and the next: a message, then any frames that lack a header."""
+    if len(piece) > limits.MESSAGE_BYTES:
+        return (piece,)
+    frames = _BETWEEN_FRAMES.split(piece, limits.SEGMENTS) if b"\x1c" in piece else (piece,)
+    return filter(None, map(_unwrap, frames))
 
 
 def _unwrap(piece: bytes) -> bytes:
-    """Drops the padding and batch segments that lie between one message and the next."""
-    if len(piece) > limits.MESSAGE_BYTES:
+    """Drops the padding and batch segments that follow a message."""
+    piece = piece.rstrip(_PADDING)
+    line_end = piece.rfind(b"\r")
+    if not _is_wrapping(piece[max(line_end, piece.rfind(b"\n", line_end + 1)) + 1 :]):
+        return piece.removesuffix(_BOM).rstrip(_PADDING)
+    if max(piece.count(b"\r"), piece.count(b"\n")) > limits.SEGMENTS:
         return piece
-    while True:
-        piece = piece.rstrip(_PADDING).removesuffix(_BOM).rstrip(_PADDING)
-        line_end = piece.rfind(b"\r")
-        line_start = max(line_end, piece.rfind(b"\n", line_end + 1)) + 1
-        if not _BATCH_SEGMENT.fullmatch(piece[line_start:].removeprefix(_BOM).lstrip(_PADDING)):
-            return piece
-        piece = piece[:line_start]
+    lines = piece.splitlines(keepends=True)
+    while lines and _is_wrapping(lines[-1]):
+        lines.pop()
+    return b"".join(lines).rstrip(_PADDING)
+
+
+def _is_wrapping(line: bytes) -> bool:
+    bare = line.strip(_PADDING + _BOM)
+    return not bare or _BATCH_SEGMENT.fullmatch(bare) is not None

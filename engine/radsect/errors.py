@@ -29,8 +29,9 @@ class Rejection(Exception):
     The detail goes into logs and Kafka headers, so it never quotes the input.
     """
 
-    def __init__(self, reason: Reason, detail: str) -> None:
+    def __init__(self, reason: Reason, detail: str, row_id: str = "") -> None:
         super().__init__(reason, detail)
+        self.row_id = row_id
         self.reason = reason
         self.detail = detail
 

@@ -8,30 +8,27 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from radsect import limits
+from radsect import limits, segments
 from radsect.errors import Reason, Rejection
-
-#: A segment's fields by their HL7 number. Index 0 is its name.
-Segment = list[str]
+from radsect.segments import Segment as Segment
 
 _HEADER = re.compile(rb"MSH([!-/:-@\[-`{-~])[^\r\n]*")
 _DELIMITERS = re.compile(r"[!-/:-@\[-`{-~]{2,5}")
-_SEGMENT_NAME = re.compile(r"[A-Z][A-Z0-9]{2}")
-_USUAL_SEGMENTS = frozenset("PID PV1 ORC OBR OBX NTE TXA EVN".split())
-_TEXT_FIELD = {"OBX": 5, "NTE": 3}
 
-# HL7 table 0211. Senders that declare 8859/1 write Windows punctuation in its unused range.
+# HL7 table 0211 and other common spellings, without punctuation or a leading "ISO".
 _CHARSETS = {
-    "8859/1": "cp1252",
-    **{f"8859/{part}": f"iso8859-{part}" for part in (2, 3, 4, 5, 6, 7, 8, 9, 15)},
-    **dict.fromkeys(("UNICODE UTF-8", "UNICODE", "UTF-8", "UTF8"), "utf-8"),
-    **dict.fromkeys(("ISO-8859-1", "ISO IR100", "LATIN1", "WINDOWS-1252", "CP1252"), "cp1252"),
-    "GB 18030-2000": "gb18030",
-    "KS X 1001": "euc-kr",
-    "BIG-5": "big5",
+    **{f"8859{part}": f"iso8859-{part}" for part in (*range(2, 12), *range(13, 17))},
+    **{f"{name}{page}": f"cp{page}" for name in ("WINDOWS", "CP") for page in range(1250, 1259)},
+    # Senders that declare 8859/1 write Windows punctuation in its unused range.
+    **dict.fromkeys(("88591", "IR100", "LATIN1"), "cp1252"),
+    **dict.fromkeys(("UNICODEUTF8", "UNICODE", "UTF8", "IR192"), "utf-8"),
+    "GB180302000": "gb18030",
+    "KSX1001": "euc-kr",
+    "BIG5": "big5",
+    "IR87": "iso2022-jp",
 }
 # ASCII is the standard's default, so it says no more than an empty MSH-18.
-_UNDECLARED = ("", "ASCII", "US-ASCII", "ISO IR6", '""')
+_UNDECLARED = ("ASCII", "USASCII", "IR6")
 
 
 class Syntax:
@@ -49,8 +46,11 @@ class Syntax:
         names |= {char: f"X{ord(char):02X}" for char in "\x00\x0b\r\x1c"}
         self._escapes = {ord(char): self.escape + key + self.escape for char, key in names.items()}
         escape = re.escape(self.escape)
+        # The bytes of one character may each have an escape of their own.
+        hexadecimal = r"X(?:[0-9A-Fa-f]{2})++"
         self._sequence = re.compile(
-            rf"{escape}([{''.join(self._literals)}HN]|X(?:[0-9A-Fa-f]{{2}})+"
+            rf"{escape}([{''.join(self._literals)}HN]"
+            rf"|{hexadecimal}(?:{escape}{escape}{hexadecimal}(?={escape}))*+"
             rf"|(?i:\.(?:br|ce|fi|nf|(?:sp|sk|in|ti) ?[+-]?[0-9]{{0,3}}))){escape}"
         )
         self._approximately = re.compile(
@@ -97,7 +97,8 @@ class Syntax:
         if name in self._literals:
             return self._literals[name]
         if name[0] == "X":
-            return decode(bytes.fromhex(name[1:]), self.charset, "a hexadecimal escape")
+            digits = name[1:].replace(f"{self.escape * 2}X", "")
+            return decode(bytes.fromhex(digits), self.charset, "a hexadecimal escape")
         command = name[:3].lower()
         if command == ".sp" and name[3:].strip(" +") not in ("", "0", "1"):
             return "\n\n"
@@ -131,18 +132,20 @@ def decode(data: bytes, charset: str, what: str) -> str:
 def undecodable(error: UnicodeError, charset: str, what: str) -> Rejection:
     if isinstance(error, UnicodeDecodeError):
         what = f"byte 0x{error.object[error.start]:02X} in {what}"
-    return Rejection(
-        Reason.BAD_CHARSET,
-        f"{what} is not {charset}; set --charset to the sender's character set, "
-        "such as cp1252 or utf-16 (in HL7, MSH-18 comes first)",
+    cure = (
+        "MSH-18 must name a supported character set, or be empty with --charset set"
+        if charset == "ascii"
+        else "set --charset to the sender's character set, such as cp1252 or utf-16 "
+        "(in HL7, MSH-18 comes first)"
     )
+    return Rejection(Reason.BAD_CHARSET, f"{what} is not {charset.removesuffix('-sig')}; {cure}")
 
 
 def read_header(data: bytes) -> Message:
     """MSH alone, read before the character set is known. Its fields are Latin-1."""
     found = _HEADER.match(data, 0, limits.FIELD_CHARACTERS)
     if not found:
-        if not data.strip():
+        if not data.strip(b" \t\r\n\x00\x0b\x1c"):
             raise Rejection(Reason.EMPTY, "the message is empty")
         raise Rejection(Reason.NO_HEADER, "the message does not start with an MSH segment")
     separator = found[1].decode()
@@ -157,87 +160,23 @@ def read(data: bytes, charset: str = "utf-8") -> Message:
     """The whole of a message that `read_header` has accepted."""
     if len(data) > limits.MESSAGE_BYTES:
         raise limits.too_large("bytes in a message", limits.MESSAGE_BYTES)
-    if max(data.count(b"\r"), data.count(b"\n")) > limits.SEGMENTS:
-        raise limits.too_large("segments in a message", limits.SEGMENTS)
+    if len(data) > limits.SEGMENTS:
+        if data.count(b"\r") + data.count(b"\n") - data.count(b"\r\n") > limits.SEGMENTS:
+            raise limits.too_large("segments in a message", limits.SEGMENTS)
+        if data.count(data[3:4]) > limits.FIELDS:
+            raise limits.too_large("fields in a message", limits.FIELDS)
     text = decode(data, charset, "the message")
     if not text.startswith("MSH"):
         raise Rejection(Reason.BAD_CHARSET, f"the message is not {charset}; check --charset")
-    if "\n" in text:
-        text = text.replace("\r\n", "\r").replace("\n", "\r")
-    segments = _segments(text.split("\r"), text[3])
-    return Message(_syntax(text[3], segments[0][2], charset), segments)
+    found = segments.split(text)
+    return Message(_syntax(text[3], found[0][2], charset), found)
 
 
 def charset_of(header: Message, default: str) -> str:
     """MSH-18, else the site's setting."""
-    declared = header.syntax.first(header.segments[0], 18).upper()
-    if declared in _UNDECLARED:
+    declared = header.syntax.first(header.segments[0], 18)
+    if not declared:
         return default
-    if declared in _CHARSETS:
-        return _CHARSETS[declared]
-    if re.fullmatch(r"(ISO.?8859.(?:[2-9]|1[013-6])|(WINDOWS-|CP)125[0-8])", declared):
-        return re.sub(r"^ISO.?8859.", "iso8859-", declared).lower()
-    raise Rejection(Reason.BAD_CHARSET, "MSH-18 names a character set that is not supported")
-
-
-def _segments(lines: list[str], separator: str) -> list[Segment]:
-    """One segment a line, but for ADD segments and line breaks that senders left in text."""
-    segments = [lines[0].split(separator)]
-    segments[0].insert(1, separator)
-    # Pieces of the last segment's last field, joined once so that time stays linear.
-    tail: list[str] = []
-    breaks = 0
-    for line in lines[1:]:
-        fields = line.split(separator, limits.SEGMENT_FIELDS)
-        if len(fields) == 1 or fields[0] not in _USUAL_SEGMENTS:
-            if not line.strip(" \t\x00"):
-                breaks += 1
-                continue
-            name = _segment_name(fields)
-            if name in ("", "ADD"):
-                if name:
-                    del fields[0]
-                else:
-                    _check_continuation(segments, fields)
-                    tail.append("\n" * (breaks + 1))
-                tail.extend(fields[:1])
-                if len(fields) > 1:
-                    _append(segments[-1], tail)
-                    segments[-1] += fields[1:]
-                breaks = 0
-                continue
-            fields[0] = name
-        if tail:
-            _append(segments[-1], tail)
-        segments.append(fields)
-        breaks = 0
-    _append(segments[-1], tail)
-    return segments
-
-
-def _segment_name(fields: Segment) -> str:
-    """The name that a line starts with, or "" for a line of text."""
-    name = fields[0].lstrip()
-    if len(fields) == 1:
-        return name if name in ("ADD", "DSC") or name in _USUAL_SEGMENTS else ""
-    if name.upper() in _USUAL_SEGMENTS:
-        return name.upper()
-    # A last line of text such as "IVC" is followed by OBX-6 to OBX-10, which are empty.
-    ends_text = name[:1] != "Z" and len(fields) > 6 and not any(fields[1:6]) and name != "ADD"
-    return name if _SEGMENT_NAME.fullmatch(name) and not ends_text else ""
-
-
-def _check_continuation(segments: list[Segment], fields: Segment) -> None:
-    """A line that is no segment must fall inside a field. Anywhere else its text would be lost."""
-    last = segments[-1]
-    text_field = _TEXT_FIELD.get(last[0])
-    if not (len(last) - 1 == text_field if text_field else len(fields) > 1):
-        raise Rejection(
-            Reason.BAD_SEGMENT,
-            f"the line after segment {len(segments)} is neither a segment nor part of a text field",
-        )
-
-
-def _append(segment: Segment, tail: list[str]) -> None:
-    segment[-1] += "".join(tail)
-    tail.clear()
+    name = re.sub(r"[^A-Z0-9]", "", declared.upper()).removeprefix("ISO")
+    # Under any other name, only the bytes that all character sets share can be read.
+    return default if name in _UNDECLARED else _CHARSETS.get(name, "ascii")

@@ -4,9 +4,10 @@ from radsect.errors import Reason, Rejection
 
 MESSAGE_BYTES = 20 * 1024 * 1024  # A 10 MB PDF takes 13.4 MB as base64.
 SEGMENTS = 200_000  # Some senders cut a PDF into 76-character segments.
-SEGMENT_FIELDS = 1_000
+FIELDS = 3_000_000
 EXAMS = 100
 TEXT_CHARACTERS = 1_000_000
+RTF_CHARACTERS = 4_000_000
 SENTENCES = 10_000
 SENTENCE_CHARACTERS = 20_000
 FIELD_CHARACTERS = 10_000

@@ -3,34 +3,27 @@
 import hashlib
 import re
 from collections import Counter
-from dataclasses import dataclass, field
 from datetime import tzinfo
 from functools import lru_cache
-from itertools import chain
 
-from radsect import exams, hl7, limits, obx, times
+from radsect import exams, hl7, obx, orders, times
 from radsect.errors import Reason, Rejection
+from radsect.orders import Order
 from radsect.report import Coding, Exam, Outcome, Report, Result
 from radsect.site import Site
-from radsect.statuses import DOCUMENT_STATUSES, status_of
+from radsect.statuses import status_of
 
 _REPORT_TYPES = ("ORU", "MDM")
 _MESSAGE_TYPE = re.compile(r"[A-Z][A-Z0-9]{2}")
 # TXA-2, HL7 table 0270, without diagnostic imaging.
 _OTHER_DOCUMENTS = frozenset("AR CD CN DS ED HP OP PC PH PN PR SP TS".split())
-_REPORT_HEADING = re.compile(r"\b(?:findings|impression|conclusion)\b", re.IGNORECASE)
-_POINTS_AT_ATTACHMENT = re.compile(r"\b(?:attach\w+|pdf|enclosed|scanned)\b", re.IGNORECASE)
-_LONGEST_POINTER = 120
-
-
-@dataclass(slots=True)
-class _Order:
-    """An OBR, the segments that it inherits, and the OBX and NTE under it."""
-
-    pid: hl7.Segment
-    orc: hl7.Segment
-    obr: hl7.Segment
-    lines: list[hl7.Segment] = field(default_factory=list)
+_POINTS_AT_ATTACHMENT = re.compile(
+    r"\b(?:attach\w+|pdf|enclosed|embedded|scanned (?:report|document)"
+    r"|(?:see|refer to) (?:the )?(?:\w+ )?(?:report|document))\b",
+    re.IGNORECASE,
+)
+_LONGEST_POINTER = 200
+_WITHDRAWN = ("cancelled", "entered-in-error")
 
 
 def report_id(*identifiers: str) -> str:
@@ -68,85 +61,38 @@ def read(data: bytes, site: Site, charset: str = "") -> list[Report | Result]:
 
 def _reports(message: hl7.Message, site: Site) -> list[Report | Result]:
     syntax = message.syntax
-    orders, txa = _orders(message)
-    contents = [obx.gather(order.lines, syntax) for order in orders]
-    if len(orders) > 1:
-        _share_text(orders, contents, syntax)
+    found, txa = orders.group(message)
+    contents = [obx.gather(order.lines, syntax) for order in found]
+    if len(found) > 1:
+        linkable = [
+            index
+            for index, (order, content) in enumerate(zip(found, contents, strict=True))
+            if _may_be_linked(order, content, txa, syntax, site)
+        ]
+        orders.share_text(found, contents, linkable)
     read: list[Report | Result] = []
-    for order, content in zip(orders, contents, strict=True):
+    for order, content in zip(found, contents, strict=True):
         report = _report(order, content, txa, message, site)
-        read.append(_refusal(report, order, content, txa, syntax) or report)
+        read.append(
+            _not_radiology(report.exam, order, content, txa, syntax)
+            or _refusal(report, content)
+            or report
+        )
     return _told_apart(read) if len(read) > 1 else read
 
 
-def _orders(message: hl7.Message) -> tuple[list[_Order], hl7.Segment]:
-    """The message's orders, and its TXA if it has one."""
-    orders: list[_Order] = []
-    pid: hl7.Segment = []
-    orc: hl7.Segment = []
-    txa: hl7.Segment = []
-    lines: list[hl7.Segment] = []  # Those before a patient's first OBR belong to no exam.
-    unplaced = [lines]
-    for segment in message.segments:
-        name = segment[0]
-        if name == "OBX" or name == "NTE":
-            lines.append(segment)
-        elif name == "OBR":
-            orders.append(_Order(pid, orc, segment))
-            lines, orc = orders[-1].lines, []
-        elif name == "ORC":
-            orc = segment
-        elif name == "PID":
-            pid, lines = segment, []
-            unplaced.append(lines)
-        elif name == "TXA":
-            txa = segment
-        elif name == "DSC" and any(segment[1:2]):
-            raise Rejection(Reason.INCOMPLETE, "the message ends in DSC: its rest is missing")
-    if message.syntax.first(message.segments[0], 14) and not orders:
-        raise Rejection(Reason.INCOMPLETE, "MSH-14 marks a fragment whose start is missing")
-    if len(orders) > limits.EXAMS:
-        raise limits.too_large("OBR segments in a message", limits.EXAMS)
-    if not orders and txa:
-        return [_Order(pid, orc, _order_of_document(txa), lines)], txa
-    if not orders:
-        raise Rejection(Reason.NO_ORDER, "the message has no OBR segment")
-    for line in chain.from_iterable(unplaced):
-        if line[0] == "OBX" and hl7.field(line, 2) in ("TX", "FT") and hl7.field(line, 5):
-            raise Rejection(Reason.NO_ORDER, "a text OBX stands before its patient's first OBR")
-    return orders, txa
-
-
-def _order_of_document(txa: hl7.Segment) -> hl7.Segment:
-    """An MDM needs no OBR. Its TXA has the same facts in other places."""
-    obr = ["OBR"] + [""] * 25
-    obr[2] = hl7.field(txa, 14)
-    obr[3] = hl7.field(txa, 15) or hl7.field(txa, 12)
-    obr[4] = hl7.field(txa, 25) or hl7.field(txa, 2)
-    obr[7] = hl7.field(txa, 4)
-    obr[22] = hl7.field(txa, 8)
-    obr[25] = DOCUMENT_STATUSES.get(hl7.field(txa, 17), "")
-    return obr
-
-
-def _share_text(orders: list[_Order], contents: list[obx.Content], syntax: hl7.Syntax) -> None:
-    """Linked exams are read together, and one OBR carries the text for all of them."""
-    written = [index for index, content in enumerate(contents) if content.text]
-    for index, order in enumerate(orders):
-        unreported = syntax.first(order.obr, 25).upper() in ("X", "O", "I", "S")
-        own = contents[index]
-        if own.text or own.attachment or own.has_results or unreported:
-            continue
-        same_patient = [other for other in written if orders[other].pid is order.pid]
-        following = [other for other in same_patient if other > index]
-        if following or len(same_patient) == 1:
-            contents[index] = contents[(following or same_patient)[0]]
-    if sum(len(content.text) for content in contents) > limits.TEXT_CHARACTERS:
-        raise limits.too_large("characters of text", limits.TEXT_CHARACTERS)
+def _may_be_linked(
+    order: Order, content: obx.Content, txa: hl7.Segment, syntax: hl7.Syntax, site: Site
+) -> bool:
+    status = status_of(syntax.first(order.obr, 25).upper(), (), site.statuses)
+    exam = exams.classify(_codings(hl7.field(order.obr, 4), syntax), site.chest_ct_codes)
+    return status not in ("cancelled", "registered") and not _not_radiology(
+        exam, order, content, txa, syntax
+    )
 
 
 def _report(
-    order: _Order, content: obx.Content, txa: hl7.Segment, message: hl7.Message, site: Site
+    order: Order, content: obx.Content, txa: hl7.Segment, message: hl7.Message, site: Site
 ) -> Report:
     syntax, msh, obr = message.syntax, message.segments[0], order.obr
     facility = next(filter(None, syntax.components(hl7.field(msh, 4))), "")
@@ -163,15 +109,16 @@ def _report(
     issued = times.to_fhir(syntax.first(obr, 22), zone)
     version_time = issued if issued and "T" in issued else times.to_fhir(sent, zone)
 
-    status = status_of(syntax.first(obr, 25).upper(), content.statuses, site.statuses)
-    if syntax.first(txa, 19) == "CA":
+    completion = syntax.first(txa, 17).upper()
+    status = status_of(syntax.first(obr, 25).upper(), content.statuses, site.statuses, completion)
+    if txa and (syntax.first(txa, 19) == "CA" or "T11" in syntax.components(msh[9])):
         status = "cancelled"
     return Report(
         id=report_id(facility, patient, number, placer),
         text=content.text,
         exam=exams.classify(codes, site.chest_ct_codes),
         status=status,
-        marks=tuple(content.marks) if status != "entered-in-error" else (),
+        marks=tuple(content.marks),
         codes=codes,
         facility=facility,
         patient_id=patient,
@@ -187,7 +134,7 @@ def _report(
     )
 
 
-def _accession(order: _Order, syntax: hl7.Syntax, site: Site) -> str:
+def _accession(order: Order, syntax: hl7.Syntax, site: Site) -> str:
     for place in site.accession_fields:
         if value := syntax.first(order.obr if place[:3] == "OBR" else order.orc, int(place[4:])):
             return value
@@ -201,22 +148,32 @@ def _codings(value: str, syntax: hl7.Syntax) -> tuple[Coding, ...]:
     return tuple(Coding(*parts[at : at + 3]) for at in (0, 3) if parts[at] or parts[at + 1])
 
 
-def _refusal(
-    report: Report, order: _Order, content: obx.Content, txa: hl7.Segment, syntax: hl7.Syntax
+def _not_radiology(
+    exam: Exam, order: Order, content: obx.Content, txa: hl7.Segment, syntax: hl7.Syntax
 ) -> Result | None:
-    """Why an OBR gives no report, if it does not."""
+    """The evidence, if any, that an OBR is no radiology report."""
+    if exam is Exam.CHEST_CT:
+        return None
     service = syntax.first(order.obr, 24).upper()
-    if report.exam is Exam.UNKNOWN and service not in exams.IMAGING_SERVICES:
-        if service in exams.NON_IMAGING_SERVICES:
-            return _skipped("not-radiology", "OBR-24 names another service")
-        if syntax.first(txa, 2) in _OTHER_DOCUMENTS and not _REPORT_HEADING.search(content.text):
-            return _skipped("not-radiology", "TXA-2 names another kind of document")
-        if content.has_results and not (content.has_prose or _REPORT_HEADING.search(content.text)):
-            return _skipped("not-radiology", "it holds coded or numeric results and no report")
-    elif report.exam is Exam.OTHER_IMAGING and service in exams.NON_IMAGING_SERVICES:
+    if service in exams.NON_IMAGING_SERVICES:
         return _skipped("not-radiology", "OBR-24 names another service")
-    withdrawn = report.status in ("cancelled", "entered-in-error")
-    if content.attachment and not withdrawn and not _has_report(content):
+    if exam is Exam.OTHER_IMAGING or service in exams.IMAGING_SERVICES:
+        return None
+    names_ct = exams.names_ct(_codings(hl7.field(order.obr, 4), syntax))
+    if orders.has_heading(content) or (names_ct and (content.text or content.attachment)):
+        return None
+    if syntax.first(txa, 2) in _OTHER_DOCUMENTS:
+        return _skipped("not-radiology", "TXA-2 names another kind of document")
+    if content.has_results and not content.has_prose:
+        return _skipped("not-radiology", "it holds coded or numeric results and no report")
+    return None
+
+
+def _refusal(report: Report, content: obx.Content) -> Result | None:
+    """Why an exam's text cannot be had, if it cannot."""
+    if content.rejection:
+        return Result.rejected(content.rejection)
+    if content.attachment and report.status not in _WITHDRAWN and not _has_report(content):
         kind = "a PDF" if content.attachment is Reason.PDF_ONLY else "an attachment"
         detail = f"the report is only {kind}; have the sender include its text"
         return Result.rejected(Rejection(content.attachment, detail))
@@ -224,10 +181,12 @@ def _refusal(
 
 
 def _has_report(content: obx.Content) -> bool:
-    """Whether the text beside an attachment is more than a note that points at it."""
-    if len(content.text) < _LONGEST_POINTER and _POINTS_AT_ATTACHMENT.search(content.text):
-        return _REPORT_HEADING.search(content.text) is not None
-    return content.has_prose or _REPORT_HEADING.search(content.text) is not None
+    """Whether the text beside an attachment is more than a title, or a note that points at it."""
+    text = content.text
+    if len(text) >= _LONGEST_POINTER or orders.has_heading(content):
+        return True
+    is_title = len(text.split()) < 4 and not text.endswith(".")
+    return content.has_prose and not is_title and not _POINTS_AT_ATTACHMENT.search(text)
 
 
 def _skipped(reason: str, detail: str) -> Result:

@@ -168,6 +168,7 @@ class Result(NamedTuple):
 
     @classmethod
     def rejected(cls, rejection: Rejection, row_id: str = "") -> "Result":
+        row_id = row_id or rejection.row_id
         report = Report("", "", row_id=row_id) if row_id else None
         reason = rejection.reason.value
         return cls(Outcome.REJECTED, report, reason=reason, detail=rejection.detail)

@@ -12,13 +12,14 @@ from radsect.report import Part, Status
 def _items(value: object) -> object:
     if isinstance(value, str):
         return [item.strip() for item in value.split(",") if item.strip()]
-    return value
+    # In TOML, a code such as 71250 is easily written without its quotes.
+    return [str(item) for item in value] if isinstance(value, list) else value
 
 
 def _pairs(value: object) -> object:
     items = _items(value)
     if isinstance(items, list):
-        pairs = (str(item).rpartition("=") for item in items)
+        pairs = (item.rpartition("=") for item in items)
         return {key.strip(): entry.strip().lower() for key, _, entry in pairs}
     return value
 
@@ -59,7 +60,7 @@ class Site(BaseModel):
     def _known_charset(cls, name: str) -> str:
         try:
             "".encode(name)
-        except LookupError:
+        except (LookupError, ValueError):
             raise ValueError("not a known character set; try cp1252 or utf-8") from None
         return codecs.lookup(name).name
 

@@ -1,15 +1,23 @@
 """A report's status, from the letters and words that senders use."""
 
+import re
 from collections.abc import Collection, Mapping
 
 from radsect.report import Status
 
 _WORDS: dict[str, Status] = {
     "FINAL": "final",
+    "FINALIZED": "final",
+    "FINALISED": "final",
     "SIGNED": "final",
+    "VERIFIED": "final",
     "PRELIM": "preliminary",
     "PRELIMINARY": "preliminary",
-    "WET READ": "preliminary",
+    "WETREAD": "preliminary",
+    "PROVISIONAL": "preliminary",
+    "UNVERIFIED": "preliminary",
+    "DICTATED": "preliminary",
+    "TRANSCRIBED": "preliminary",
     "DRAFT": "preliminary",
     "PARTIAL": "partial",
     "CORRECTED": "corrected",
@@ -52,8 +60,8 @@ OBSERVATION_STATUSES: dict[str, Status] = {
     "D": "entered-in-error",
     **_WORDS,
 }
-#: TXA-17, HL7 table 0271, for a document that comes without an OBR.
-DOCUMENT_STATUSES: dict[str, Status] = {
+# TXA-17, HL7 table 0271.
+_DOCUMENT_STATUSES: dict[str, Status] = {
     "AU": "final",
     "LA": "final",
     "DI": "preliminary",
@@ -62,6 +70,7 @@ DOCUMENT_STATUSES: dict[str, Status] = {
     "IN": "partial",
     "IP": "partial",
 }
+_NOT_THE_WORD = re.compile(r"[^A-Z]|REPORT|RESULTS?")
 # Where lines disagree, the report is no more final than its least final line.
 _PRECEDENCE: tuple[Status, ...] = (
     "partial",
@@ -75,11 +84,19 @@ _PRECEDENCE: tuple[Status, ...] = (
 )
 
 
-def status_of(order: str, lines: Collection[str], site_statuses: Mapping[str, Status]) -> Status:
-    """`order` is OBR-25, and `lines` are the distinct OBX-11 values, all in capitals."""
+def status_of(
+    order: str, lines: Collection[str], site_statuses: Mapping[str, Status], document: str = ""
+) -> Status:
+    """From OBR-25, else the distinct OBX-11 values and TXA-17. All come in capitals."""
     if "W" in lines or (len(lines) == 1 and "D" in lines):
         return "entered-in-error"
-    if status := site_statuses.get(order) or ORDER_STATUSES.get(order):
+    if status := site_statuses.get(order) or _look_up(order, ORDER_STATUSES):
         return status
-    sent = {OBSERVATION_STATUSES.get(line) for line in lines}
+    sent = {_look_up(line, OBSERVATION_STATUSES) for line in lines}
+    sent.add(_DOCUMENT_STATUSES.get(document))
     return next((status for status in _PRECEDENCE if status in sent), "unknown")
+
+
+def _look_up(sent: str, table: Mapping[str, Status]) -> Status | None:
+    """A letter, or a word however it is spelled out, as in "Wet read" or "Final report"."""
+    return table.get(sent) or _WORDS.get(_NOT_THE_WORD.sub("", sent))

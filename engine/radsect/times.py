@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
 # HL7's DTM, and ISO 8601, which some interface engines write in its place.
 _TIME = re.compile(
-    r"(\d{4})(?:-?(\d\d)(?:-?(\d\d)(?:[T ]?(\d\d)(?::?(\d\d)(?::?(\d\d)(?:\.(\d+))?)?)?)?)?)?"
+    r"(\d{4})(?:(-?)(\d\d)(?:\2(\d\d)(?:[T ]?(\d\d)(?::?(\d\d)(?::?(\d\d)(?:\.(\d+))?)?)?)?)?)?"
     r" ?(Z|[+-](?:0\d|1[0-3]):?[0-5]\d|[+-]14:?00)?",
     re.ASCII,
 )
@@ -16,7 +16,7 @@ _FIRST_YEAR = 1900
 def zone_of(value: str) -> tzinfo | None:
     """The zone that a time was sent with."""
     found = _TIME.fullmatch(value)
-    return _zone(found[8]) if found and found[8] else None
+    return _zone(found[9]) if found and found[9] else None
 
 
 def to_fhir(value: str, default_zone: tzinfo) -> str | None:
@@ -26,7 +26,7 @@ def to_fhir(value: str, default_zone: tzinfo) -> str | None:
     found = _TIME.fullmatch(value)
     if not found or int(found[1]) < _FIRST_YEAR:
         return None
-    year, month, day, hour, minute, second, fraction, offset = found.groups()
+    year, _, month, day, hour, minute, second, fraction, offset = found.groups()
     clock = f"{hour or '00'}:{minute or '00'}:{second or '00'}"
     local = f"{year}-{month or '01'}-{day or '01'}T{clock}"
     try:

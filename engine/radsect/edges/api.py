@@ -37,6 +37,8 @@ class Engine:
 
     def convert_many(self, reports: Iterable[str | bytes]) -> Iterator[Result]:
         """The same for many inputs, in order, and faster than one at a time."""
+        if isinstance(reports, str | bytes):
+            raise TypeError("convert_many takes a list of reports; use convert for one")
         charset = self._pipeline.site.charset
         pending = (one for report in reports for one in _inputs(report, charset))
         while batch := list(islice(pending, _BATCH)):

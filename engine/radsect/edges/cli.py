@@ -1,7 +1,9 @@
 """The `radsect` command. A subcommand's module is imported only when it runs."""
 
+import signal
 import sys
 from importlib import import_module
+from typing import Any
 
 import click
 
@@ -36,6 +38,13 @@ class _LazyGroup(click.Group):
         module = import_module(_COMMANDS[cmd_name][0])
         found: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return found
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            # Click would exit 1, which means that something was rejected.
+            ctx.exit(128 + signal.SIGINT)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

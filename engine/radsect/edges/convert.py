@@ -1,6 +1,7 @@
 """`radsect convert`: files in, reports out on standard output."""
 
 import gc
+import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -15,6 +16,7 @@ from radsect import formats
 from radsect.edges import inputs, jobs
 from radsect.edges.inputs import InputSettings, Item
 from radsect.edges.settings import LocalZone, ModelSettings, Validating, command
+from radsect.errors import SetupError
 from radsect.pipeline import Pipeline
 from radsect.report import Outcome, PlainText
 
@@ -49,6 +51,8 @@ def convert(settings: ConvertSettings, paths: tuple[Path, ...]) -> None:
     """
     if not paths and sys.stdin.isatty():
         raise click.UsageError("Name a file or folder, or pipe a report in.")
+    if settings.rejects:
+        _keep(settings.rejects, [])
     pipeline = settings.pipeline()
     form = formats.by_name(settings.to)
     gc.freeze()  # The libraries' objects live for ever, so the collector need not visit them.
@@ -56,7 +60,7 @@ def convert(settings: ConvertSettings, paths: tuple[Path, ...]) -> None:
     def work(batch: list[Item]) -> tuple[bytes, Tally]:
         return _convert(batch, pipeline, form, settings.validate_fhir)
 
-    items = inputs.read(paths or [Path("-")], settings, settings.charset)
+    items = inputs.read(paths or [Path("-")], settings, settings.charset, _outputs(settings))
     outcomes: Counter[Outcome] = Counter()
     jobs.write(form.head)
     with _progress() as advance:
@@ -66,11 +70,24 @@ def convert(settings: ConvertSettings, paths: tuple[Path, ...]) -> None:
             for complaint in tally.complaints:
                 print(complaint, file=sys.stderr)
             if settings.rejects and tally.rejected_messages:
-                with settings.rejects.open("ab") as file:
-                    file.writelines(message + b"\r" for message in tally.rejected_messages)
+                _keep(settings.rejects, tally.rejected_messages)
     jobs.write(form.tail)
     click.echo(", ".join(f"{outcomes[outcome]} {outcome}" for outcome in Outcome), err=True)
     sys.exit(1 if outcomes[Outcome.REJECTED] else 0)
+
+
+def _keep(rejects: Path, messages: list[bytes]) -> None:
+    try:
+        with rejects.open("ab") as file:
+            file.writelines(message + b"\r" for message in messages)
+    except OSError as error:
+        raise SetupError(f"--rejects cannot be written: {error.strerror}") from None
+
+
+def _outputs(settings: ConvertSettings) -> list[os.stat_result]:
+    """The files that this run writes. Reading one back would never end."""
+    paths = filter(None, (Path("/dev/stdout"), Path("/dev/stderr"), settings.rejects))
+    return [path.stat() for path in paths if path.is_file()]
 
 
 def batches(items: Iterable[Item]) -> Iterator[list[Item]]:
@@ -118,7 +135,11 @@ def _progress() -> Iterator[Callable[[int], None]]:
     columns = (BarColumn(), "{task.completed:,} reports", TimeElapsedColumn())
     # No refresh thread, because `--jobs` forks.
     with Progress(
-        *columns, console=Console(stderr=True), transient=True, auto_refresh=False
+        *columns,
+        console=Console(stderr=True),
+        transient=True,
+        auto_refresh=False,
+        redirect_stdout=False,
     ) as progress:
         task = progress.add_task("", total=None)
         yield lambda done: progress.update(task, advance=done, refresh=True)

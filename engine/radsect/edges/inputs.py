@@ -4,7 +4,7 @@ import codecs
 import io
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, NamedTuple
@@ -14,7 +14,7 @@ from pydantic import Field
 from radsect import envelope, hl7, limits
 from radsect.edges import tables
 from radsect.edges.settings import Settings
-from radsect.errors import Reason, Rejection
+from radsect.errors import Reason, Rejection, SetupError
 from radsect.pipeline import Input
 
 Kind = Literal["auto", "hl7", "text", "csv", "jsonl"]
@@ -48,20 +48,47 @@ class Item(NamedTuple):
     content: Input
 
 
-def read(paths: Iterable[Path], settings: InputSettings, charset: str) -> Iterator[Item]:
-    """Every message, row or text under the paths, in order. "-" is standard input."""
+def read(
+    paths: Iterable[Path],
+    settings: InputSettings,
+    charset: str,
+    outputs: Sequence[os.stat_result] = (),
+) -> Iterator[Item]:
+    """Every message, row or text under the paths, in order. "-" is standard input.
+
+    A folder may hold the files that the output goes to. They are passed over.
+    """
     for path in paths:
-        try:
-            if str(path) == "-":
-                yield from stream(sys.stdin.buffer, "standard input", "", settings, charset)
-            elif path.is_dir():
-                names = sorted(name for name in os.listdir(path) if not name.startswith("."))  # noqa: PTH208
-                yield from read((path / name for name in names), settings, charset)
-            else:
-                with path.open("rb") as file:
-                    yield from stream(file, str(path), path.suffix.lower(), settings, charset)
-        except OSError as error:
-            yield Item(str(path), Rejection(Reason.UNREADABLE_FILE, error.strerror or "unreadable"))
+        if str(path) == "-":
+            yield from stream(sys.stdin.buffer, "standard input", "", settings, charset)
+        elif path.is_file() and _is_among(path, outputs):
+            raise SetupError(f"{path} is both read and written; give the output another name")
+        else:
+            yield from _under(path, settings, charset, outputs)
+
+
+def _under(
+    path: Path, settings: InputSettings, charset: str, passed_over: Sequence[os.stat_result]
+) -> Iterator[Item]:
+    try:
+        if _is_among(path, passed_over):
+            return
+        if path.is_dir():
+            # A link back to this folder would have its files read again and again.
+            passed_over = [*passed_over, path.stat()]
+            for name in sorted(os.listdir(path)):  # noqa: PTH208
+                if not name.startswith("."):
+                    yield from _under(path / name, settings, charset, passed_over)
+        else:
+            with path.open("rb") as file:
+                yield from stream(file, str(path), path.suffix.lower(), settings, charset)
+    except OSError as error:
+        yield Item(str(path), Rejection(Reason.UNREADABLE_FILE, error.strerror or "unreadable"))
+
+
+def _is_among(path: Path, files: Sequence[os.stat_result]) -> bool:
+    status = path.stat()
+    return any(os.path.samestat(status, file) for file in files)
 
 
 class _Rewound(io.RawIOBase):

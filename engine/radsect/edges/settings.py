@@ -6,7 +6,7 @@ and a TOML key, so none of the three can drift.
 
 import os
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args, get_origin
 from zoneinfo import ZoneInfo
@@ -42,11 +42,18 @@ class ModelSettings(Settings, Site):
         return Pipeline(Model(bundle.load(self.model)), self)
 
 
+def _local_zone() -> ZoneInfo:
+    try:
+        return tzlocal.get_localzone()
+    except (LookupError, ValueError, OSError):
+        raise SetupError("this machine's time zone is not known; set --timezone") from None
+
+
 class LocalZone(Settings):
     """For commands that people run at their own desk. Put it first among the bases."""
 
     timezone: ZoneInfo = Field(
-        default_factory=tzlocal.get_localzone,
+        default_factory=_local_zone,
         description="Zone of times sent without one. The default is this machine's.",
     )
 
@@ -173,21 +180,31 @@ def _from_file(path: Path, known: frozenset[str]) -> dict[str, Any]:
         document = tomllib.loads(path.read_text("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
         raise SetupError(f"{path} is not TOML: {error}") from None
-    context = click.get_current_context()
-    root = context.find_root()
+    root = click.get_current_context().find_root()
     assert isinstance(root.command, click.Group)
-    commands = root.command.list_commands(root)
-    own = document.get(root.invoked_subcommand or "", {})
-    shared = {key: value for key, value in document.items() if key not in commands}
-    values = {key.replace("-", "_").lower(): value for key, value in (shared | own).items()}
-    unknown = {key for key in values if not {key, key.removesuffix("_file")} & known}
+    commands, invoked = root.command.list_commands(root), root.invoked_subcommand or ""
+    for name in document.keys() & commands:
+        if not isinstance(document[name], dict):
+            raise SetupError(f"{path}: {name} is a command, so it must be a table: [{name}]")
+    own = _spelled_alike(document.get(invoked, {}))
+    shared = _spelled_alike({key: value for key, value in document.items() if key not in commands})
+    if unknown := _unknown(own, _settings_of(root.command.get_command(root, invoked))):
+        raise SetupError(f"{path}: [{invoked}] has no setting named {', '.join(unknown)}")
+    unknown = _unknown(shared, known)
     for name in commands:
         if unknown:
-            theirs = _settings_of(root.command.get_command(root, name))
-            unknown = {key for key in unknown if not {key, key.removesuffix("_file")} & theirs}
+            unknown = _unknown(unknown, _settings_of(root.command.get_command(root, name)))
     if unknown:
-        raise SetupError(f"{path}: there is no setting named {', '.join(sorted(unknown))}")
-    return values
+        raise SetupError(f"{path}: there is no setting named {', '.join(unknown)}")
+    return shared | own
+
+
+def _spelled_alike(table: dict[str, Any]) -> dict[str, Any]:
+    return {key.replace("-", "_").lower(): value for key, value in table.items()}
+
+
+def _unknown(keys: Iterable[str], known: frozenset[str]) -> list[str]:
+    return sorted(key for key in keys if not {key, key.removesuffix("_file")} & known)
 
 
 def _settings_of(found: click.Command | None) -> frozenset[str]:
