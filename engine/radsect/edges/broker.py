@@ -24,7 +24,12 @@ from radsect.errors import SetupError
 KAFKA = ("org.apache.kafka:kafka_2.13:4.4.0", "org.slf4j:slf4j-simple:1.7.36")
 HOST = "127.0.0.1"
 
-_JVM = ("-Xmx768m", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn")
+_JVM = (
+    "-Xmx768m",
+    "-XX:+UseSerialGC",
+    "-XX:TieredStopAtLevel=1",  # A short-lived broker never repays the optimising compiler.
+    "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+)
 _START_SECONDS = 180
 
 

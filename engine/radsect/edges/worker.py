@@ -123,6 +123,7 @@ class Worker:
                 outputs, results = self._convert(batch, router)
                 transactions.commit(producer, outputs, _positions(batch), group)
                 _account(batch, results)
+                del outputs, results  # Or two batches would be in memory at once.
             if group.state == MemberState.STABLE:
                 self._health.ready = True
                 self._health.progressed()
