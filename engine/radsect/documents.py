@@ -14,6 +14,7 @@ _TEXT_FORMAT = re.compile(r"\b(?:PLAIN|TXT|RTF)\b|\b(?:TEXT|TX|FT)\W*$")
 _PDF_STARTS = ("JVBERi0", "%PDF-")
 _BASE64_RTF = "e1xydGY"
 _BASE64 = re.compile(r"[A-Za-z0-9+/]*+={0,2}")
+_WORD = re.compile(r"[A-Z]{2,20}|[A-Z]?[a-z]{2,20}")
 _ENCODINGS = ("BASE64", "HEX", "A")
 # Shorter pieces of equal length are more likely lines than a value cut at a fixed width.
 _SHORTEST_CUT = 64
@@ -70,9 +71,7 @@ def separate(values: list[str], is_ed: bool, syntax: hl7.Syntax) -> list[Attachm
             is_new = data.startswith((*_PDF_STARTS, _BASE64_RTF))
             if is_new or not isinstance(last, Attachment) or last.form != form:
                 found.append(Attachment(form, encoding))
-        elif isinstance(last, Attachment) and (
-            last.encoding == "A" or (_BASE64.fullmatch(value) and not last[-1].endswith("="))
-        ):
+        elif isinstance(last, Attachment) and _continues(last, value, is_ed):
             last.all_headed = False
         elif is_ed and value and " " not in value and "rtf" not in value[:20]:
             is_line = last is not None and not isinstance(last, Attachment)
@@ -82,6 +81,14 @@ def separate(values: list[str], is_ed: bool, syntax: hl7.Syntax) -> list[Attachm
             found.append([])
         found[-1].append(data)
     return found
+
+
+def _continues(attachment: Attachment, value: str, is_ed: bool) -> bool:
+    if attachment.encoding == "A":
+        return True
+    if attachment[-1].endswith("=") or not _BASE64.fullmatch(value):
+        return False
+    return is_ed or not _WORD.fullmatch(value)
 
 
 def _head(value: str, is_ed: bool, syntax: hl7.Syntax) -> tuple[str, str, str]:
