@@ -1,0 +1,25 @@
+{{- /* What values.schema.json could refuse too, but not with the way out. */}}
+{{- $_ := required "set timezone to the site's zone, such as Europe/Oslo: HL7 times often carry none, and pods run in UTC" .Values.timezone }}
+{{- if not .Values.brokers }}
+{{- fail "set brokers to Kafka's bootstrap servers, such as {kafka:9092}" }}
+{{- end }}
+{{- if and .Values.model.version (not .Values.model.volume) }}
+{{- fail "model.version needs model.volume, the volume that holds that folder" }}
+{{- end }}
+{{- if and .Values.monitoring.rules (not .Values.monitoring.serviceMonitor) }}
+{{- fail "monitoring.rules needs monitoring.serviceMonitor, which gives the metrics the labels that the rules use" }}
+{{- end }}
+{{- range $name, $component := include "radsect.components" . | fromJson }}
+{{- if and (eq $name "serve") (not .secrets.users_file) }}
+{{- fail "serve shows patient text, so it needs authentication: set serve.secrets.users_file to a Secret with a line of name:password for each user" }}
+{{- end }}
+{{- if and (eq $name "sink") (not .settings.fhir_url) }}
+{{- fail "set sink.settings.fhir_url to the FHIR server's base" }}
+{{- end }}
+{{- if and .listens $.Values.networkPolicy.enabled (ne .service.type "ClusterIP") (not .allowFrom) }}
+{{- fail (printf "the network policy would drop every client of this %s: list their addresses in %s.allowFrom" .service.type $name) }}
+{{- end }}
+{{- if and (dig "autoscaling" "enabled" false .) (gt .replicas .autoscaling.maxReplicas) }}
+{{- fail "worker.autoscaling.maxReplicas is below worker.replicas" }}
+{{- end }}
+{{- end }}
