@@ -87,6 +87,6 @@ def _kind(message_type: str, version: str, syntax: hl7.Syntax) -> tuple[str, str
     number = version.partition(syntax.component)[0].strip()
     age = _VERSIONS.index(number if number in _VERSIONS else _USUAL_VERSION)
     trigger = hl7.field(message_type.split(syntax.component), 1)
-    parts = 1 if age == 0 else 2 if age < _VERSIONS.index("2.3.1") else 3
-    written = syntax.component.join(["ACK", trigger, "ACK"][:parts]).rstrip(syntax.component)
+    has_structure = age >= _VERSIONS.index("2.3.1")
+    written = syntax.component.join(["ACK", trigger, "ACK"]) if has_structure else "ACK"
     return written, version or syntax.escaped(_USUAL_VERSION), age

@@ -7,7 +7,9 @@ from contextlib import suppress
 from radsect import hl7, oru
 from radsect.errors import Rejection
 
-# Only this segment is read, so a message that the worker will reject has its key too.
+# A byte-order mark or a batch header may stand before the message.
+_MSH = re.compile(rb"MSH[^\w\s]{3}[^\r\n]{0,10000}")
+# Only this other segment is read, so a message that the worker will reject has its key too.
 _PID = re.compile(rb"[\r\n][ \t]{0,9}([Pp][Ii][Dd][^\w\s][^\r\n]{0,10000})")
 
 
@@ -15,7 +17,8 @@ def input_key(message: bytes) -> bytes:
     """32 hex digits of a SHA-256 over the facility and the first patient's id, as sent."""
     facility = patient = ""
     with suppress(Rejection):
-        syntax, (msh,) = hl7.read_header(message)
+        found = _MSH.search(message)
+        syntax, (msh,) = hl7.read_header(found[0] if found else b"")
         facility = next(filter(None, syntax.components(hl7.field(msh, 4))), "")
         if pid := _PID.search(message):
             patient = oru.patient_id(pid[1].decode("latin-1").split(syntax.field), syntax)

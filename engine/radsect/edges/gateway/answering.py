@@ -2,13 +2,13 @@
 
 import os
 import time
-from itertools import islice
 from typing import NamedTuple
 
 from prometheus_client import Counter, Histogram
 
-from radsect import acks, envelope, hl7, mllp
+from radsect import acks, hl7, mllp
 from radsect.acks import Verdict
+from radsect.edges import records
 from radsect.edges.gateway.settings import GatewaySettings
 from radsect.edges.gateway.writer import Writer
 from radsect.edges.health import Health
@@ -16,11 +16,9 @@ from radsect.edges.logs import log
 from radsect.errors import Rejection
 from radsect.mllp import Fault, Frame
 
-MESSAGES_IN_A_FRAME = 1000
-_PIECE = 1 << 16
-
 _FRAMES = Counter("radsect_mllp_frames", "MLLP frames, by what became of them.", ["result"])
-_COUNTS = {verdict: _FRAMES.labels(verdict.name.lower().replace("_", "-")) for verdict in Verdict}
+_RESULTS = {verdict: verdict.name.lower().replace("_", "-") for verdict in Verdict}
+_COUNTS = {verdict: _FRAMES.labels(result) for verdict, result in _RESULTS.items()}
 _LATENCY = Histogram(
     "radsect_mllp_ack_seconds",
     "From the end of a frame to its answer.",
@@ -38,38 +36,33 @@ async def answer(
     frame: Frame, peer: str, writer: Writer, settings: GatewaySettings, vitals: Health
 ) -> Answer:
     began = time.monotonic()
-    messages = _messages(frame.content)
-    headers = [header for header in map(_header, messages) if header]
+    # Each message of a batch is a record of its own, because each has its own key.
+    values, messages = zip(*records.messages(frame.content), strict=True)
+    is_too_many = isinstance(messages[0], Rejection)
+    headers = [found for found in map(_header, values if is_too_many else messages) if found]
     original = settings.ack_mode == "original"
-    if frame.fault or len(messages) > MESSAGES_IN_A_FRAME:
+    if frame.fault or is_too_many:
         verdict = Verdict.BUSY if frame.fault is Fault.NO_ROOM else Verdict.TOO_LARGE
         del headers[1:]
     elif not frame.content.strip():
         verdict = Verdict.EMPTY
     else:
-        records = messages if len(messages) > 1 else [frame.content]
-        verdict = await writer.write(records)
+        verdict = await writer.write(values)
         # A sender that wants no answer will never resend, so its message waits here.
         while (
             verdict is Verdict.UNAVAILABLE
             and _unheard(headers, original)
             and not vitals.stopping.is_set()
         ):
-            verdict = await writer.write(records)
+            verdict = await writer.write(values)
         if verdict is Verdict.STORED and not headers:
             verdict = Verdict.UNREADABLE
     _COUNTS[verdict].inc()
     _LATENCY.observe(time.monotonic() - began)
     if verdict is not Verdict.STORED:
-        log.warning("frame_refused", peer=peer, result=verdict.name.lower().replace("_", "-"))
+        log.warning("frame_refused", peer=peer, result=_RESULTS[verdict])
     framed = _acknowledge(headers or [acks.NO_HEADER], verdict, original)
     return Answer(framed, verdict in (Verdict.UNAVAILABLE, Verdict.BUSY))
-
-
-def _messages(content: bytes) -> list[bytes]:
-    """A batch's messages, up to one past the limit, each of which needs its own key."""
-    pieces = (content[at : at + _PIECE] for at in range(0, len(content), _PIECE))
-    return list(islice(envelope.stream(pieces), MESSAGES_IN_A_FRAME + 1))
 
 
 def _header(message: bytes) -> hl7.Message | None:

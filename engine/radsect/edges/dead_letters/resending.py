@@ -1,0 +1,119 @@
+"""Puts dead letters back on the input topic: each once, and never over a newer version."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from datetime import datetime
+from enum import StrEnum
+from typing import TYPE_CHECKING
+
+import orjson
+from kafka import KafkaProducer, errors
+
+from radsect import fhir, keys, versions
+from radsect.edges import clients, records
+from radsect.edges.clients import KafkaSettings
+from radsect.edges.dead_letters import letters
+from radsect.edges.dead_letters.letters import REPLAY_HEADER, Letter
+from radsect.errors import Reason, SetupError
+from radsect.fhir import Json
+
+if TYPE_CHECKING:
+    from radsect.pipeline import Pipeline
+
+_WRITE_SECONDS = 60
+
+
+class Fate(StrEnum):
+    SENT = "sent"
+    WOULD_SEND = "would-send"
+    ALREADY_SENT = "already-sent"
+    SUPERSEDED = "superseded"
+    INCOMPLETE = "incomplete"
+    TOO_LARGE = "too-large"
+
+
+def resend(
+    chosen: Sequence[Letter],
+    settings: KafkaSettings,
+    pipeline: "Pipeline",
+    force: bool,
+    dry_run: bool,
+) -> Iterator[tuple[Letter, Fate, str]]:
+    """Each letter's fate, and its new position, as soon as Kafka has it."""
+    reports = [_reports(letter.message, pipeline) for letter in chosen]
+    sent = {} if force else _sent_before(settings)
+    published = _Published(settings, {report["id"] for found in reports for report in found})
+    try:
+        with closing(clients.producer(settings)) as producer:
+            for letter, own in zip(chosen, reports, strict=True):
+                identity = _identity(letter.source, letter.message)
+                if not letter.whole:
+                    yield letter, Fate.INCOMPLETE, ""
+                elif identity in sent:
+                    yield letter, Fate.ALREADY_SENT, sent[identity]
+                elif not (force or published.admit(own, letter.time)):
+                    yield letter, Fate.SUPERSEDED, ""
+                else:
+                    sent[identity] = "" if dry_run else _send(producer, letter, settings)
+                    fate = Fate.SENT if sent[identity] else Fate.TOO_LARGE
+                    yield letter, Fate.WOULD_SEND if dry_run else fate, sent[identity]
+    except errors.KafkaError as error:
+        problem = f"Kafka failed with {type(error).__name__}; run this again to send the rest"
+        raise SetupError(problem) from None
+
+
+def _identity(source: str, message: bytes) -> tuple[str, bytes]:
+    # One record can hold several rejected messages.
+    return source, hashlib.sha256(message).digest()
+
+
+def _sent_before(settings: KafkaSettings) -> dict[tuple[str, bytes], str]:
+    """The input topic is the only record of what was replayed, so the two cannot disagree."""
+    return {
+        _identity(source, record.value or b""): letters.position_of(record)
+        for record in clients.scan(settings, [settings.input_topic])
+        if (source := letters.header(record, REPLAY_HEADER))
+    }
+
+
+def _reports(message: bytes, pipeline: "Pipeline") -> list[Json]:
+    """What the worker would publish for a message."""
+    inputs = [taken for _, taken in records.messages(message)]
+    results = [result for found in pipeline.process(inputs) for result in found]
+    if any(result.reason == Reason.BAD_CHARSET for result in results):
+        # The worker may have a --charset that we were not given. Ids and times read the same.
+        (results,) = pipeline.process([message.decode("latin-1")])
+    return [orjson.loads(fhir.diagnostic_report(result)) for result in results if result.published]
+
+
+class _Published:
+    """Some reports as their consumers have them now, and when each last changed."""
+
+    def __init__(self, settings: KafkaSettings, ids: set[str]) -> None:
+        self._reports: dict[str, tuple[Json, datetime]] = {}
+        wanted = {report_id.encode() for report_id in ids}
+        for record in clients.scan(settings, [settings.reports_topic]) if ids else ():
+            if record.key in wanted and record.value:
+                self.admit([orjson.loads(record.value)], letters.time_of(record))
+
+    def admit(self, reports: list[Json], time: datetime) -> bool:
+        """Takes in one message's reports, unless none of them would be news."""
+        is_news = not reports
+        for report in reports:
+            stored, stored_at = self._reports.get(report["id"], (None, time))
+            if updated := versions.update(stored, report, behind=time < stored_at):
+                self._reports[report["id"]] = updated, max(time, stored_at)
+                is_news = True
+        return is_news
+
+
+def _send(producer: KafkaProducer, letter: Letter, settings: KafkaSettings) -> str:
+    """The new record's position, or "" if the topic will not take one so large."""
+    key = keys.input_key(letter.message)
+    headers = [(REPLAY_HEADER, letter.source.encode())]
+    try:
+        delivery = producer.send(settings.input_topic, letter.message, key, headers)
+        return letters.position_of(delivery.get(_WRITE_SECONDS))
+    except errors.MessageSizeTooLargeError:
+        return ""
