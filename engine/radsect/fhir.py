@@ -53,6 +53,7 @@ _BODY_SITES = {
     "upper-abdomen": "80581009",
 }
 _OBSERVATION_STATUS = {"partial": "preliminary", "appended": "amended"}
+_ANY_EXAM = "Radiology report"
 SILENCE = "The findings do not mention the pulmonary arteries. This does not rule out embolism."
 
 # In JSON: an escaped backslash, or a character that neither FHIR strings nor XHTML may hold.
@@ -164,7 +165,7 @@ def _code(codes: tuple[Coding, ...]) -> Fragment:
         coding = {"system": known, "code": " ".join(code.split()), "display": display}
         if code:
             codings.append({name: value for name, value in coding.items() if value})
-    text = next((display or code for code, display, _ in codes), "Radiology report")
+    text = next((display or " ".join(code.split()) for code, display, _ in codes), _ANY_EXAM)
     return _fixed({"coding": codings, "text": text} if codings else {"text": text})
 
 
