@@ -154,8 +154,9 @@ def _goes_back(current: Status, proposed: Status) -> bool:
 
 def _status(versions: Sequence[_Version]) -> Status:
     status = versions[0].status
-    for version in versions[1:]:
-        if version.status != "unknown" and not _goes_back(status, version.status):
+    for index, version in enumerate(versions):
+        goes_back = any(_goes_back(earlier.status, version.status) for earlier in versions[:index])
+        if version.status != "unknown" and not goes_back:
             status = version.status
     return status
 
