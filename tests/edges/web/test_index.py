@@ -3,6 +3,7 @@ import pytest
 from radsect.edges import corrections
 from radsect.edges.web.index import Index
 from tests.edges.web.serving import UNSURE, report
+from tests.messages import oru
 
 FIRST, SECOND = "The left rib is broken.", "The last rib is broken."
 
@@ -31,6 +32,13 @@ def waiting(index):
 def test_only_the_latest_version_waits(engine, first, second, shown):
     versions = report(engine, {FIRST: UNSURE}, **first), report(engine, {SECOND: UNSURE}, **second)
     assert waiting(index_of(*versions)) == shown
+
+
+@pytest.mark.parametrize(("status", "shown"), [("F", [FIRST]), ("X", [])])
+def test_a_message_without_text_withdraws_the_findings_only_if_it_cancels(engine, status, shown):
+    (bare,) = engine.convert(oru("", status=status))
+    assert bare.published
+    assert waiting(index_of(report(engine, {FIRST: UNSURE}, status="P"), bare)) == shown
 
 
 def test_a_decision_holds_for_a_resend_but_not_for_other_words_in_its_place(engine):

@@ -100,6 +100,8 @@ class Index:
         with self._lock:
             if (known := self._reports.get(report.id)) and _is_stale(entry, known):
                 return
+            if known and not report.text and report.status not in _WITHDRAWN:
+                return  # It only changes the status, and the findings still stand.
             self._drop(report.id)
             self._reports[report.id] = entry
             self._requeue(entry)
