@@ -45,7 +45,9 @@ def resend(
     sent = {} if force else _sent_before(settings)
     published = _Published(settings, {report["id"] for found in reports for report in found})
     try:
-        with closing(clients.producer(settings)) as producer:
+        # A refused record would leave a gap in an idempotent producer's sequence, and stop the
+        # rest. Sending one at a time keeps the order, and a double is harmless.
+        with closing(clients.producer(settings, enable_idempotence=False)) as producer:
             for letter, own in zip(chosen, reports, strict=True):
                 identity = _identity(letter.source, letter.message)
                 if not letter.whole:
@@ -54,10 +56,14 @@ def resend(
                     yield letter, Fate.ALREADY_SENT, sent[identity]
                 elif not (force or published.admit(own, letter.time)):
                     yield letter, Fate.SUPERSEDED, ""
+                elif dry_run:
+                    sent[identity] = ""
+                    yield letter, Fate.WOULD_SEND, ""
+                elif place := _send(producer, letter, settings):
+                    sent[identity] = place
+                    yield letter, Fate.SENT, place
                 else:
-                    sent[identity] = "" if dry_run else _send(producer, letter, settings)
-                    fate = Fate.SENT if sent[identity] else Fate.TOO_LARGE
-                    yield letter, Fate.WOULD_SEND if dry_run else fate, sent[identity]
+                    yield letter, Fate.TOO_LARGE, ""
     except errors.KafkaError as error:
         problem = f"Kafka failed with {type(error).__name__}; run this again to send the rest"
         raise SetupError(problem) from None
