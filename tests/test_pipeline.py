@@ -8,7 +8,7 @@ import radsect
 from radsect import parts
 from radsect.report import LOW_CONFIDENCE, PULMONARY_ARTERIES, Outcome
 from radsect_training import voices
-from tests.messages import oru
+from tests.messages import message, msh, obr, obx, oru, pid
 
 CLOT = "An embolus fills the left lower lobe pulmonary artery."
 LIVER = "The liver is fatty."
@@ -120,6 +120,21 @@ def test_addendum_reaches_pulmonary_arteries_and_leads_the_conclusion(section, l
     assert CLOT in arteries(result)
     assert result.conclusion == f"Addendum: {CLOT}\n\nNegative."
     assert "addendum" in result.review
+
+
+@pytest.mark.parametrize("heading", ["", "FINDINGS:", "IMPRESSION:"])
+@pytest.mark.parametrize("position", range(3))
+def test_obx_suffixes_outrank_headings_inside_an_addendum(section, heading, position):
+    lines = [obx(LIVER, code="&GDT"), obx("Normal.", code="&IMP")]
+    lines.insert(position, obx(f"{heading}~{CLOT}", code="&ADT"))
+    result = section(message(msh(), pid(), obr(), *lines))
+    assert {s.text: s.flags for s in result.sentences} == {CLOT: ("addendum",), LIVER: ()}
+    assert result.conclusion == f"Addendum: {CLOT}\n\nNormal."
+
+
+def test_an_obx_coded_as_history_is_history_throughout(section):
+    lines = [obx(f"Pain. {CLOT}", code="11329-0"), obx(LIVER, code="59776-5")]
+    assert texts(section(message(msh(), pid(), obr(), *lines))) == [LIVER]
 
 
 def test_an_impression_stands_in_for_missing_findings(section):

@@ -78,6 +78,7 @@ PROSE = [
     "Thrombus in the right lower lobe artery reaches two basal branches and measures 14 mm.",
     "The RV to LV ratio is 1.2 on the axial images, with contrast in the IVC and hepatic veins.",
     "There is no pleural effusion.",
+    "Nothing here would suggest Pneumocystis pneumonia or need Fleischner follow-up.",
     "Old fractures of T7 and T8 are unchanged since the CT of March 2021.",
 ]
 
@@ -86,7 +87,7 @@ PROSE = [
 @pytest.mark.parametrize("case", [str, str.upper])
 def test_hard_wrapping_changes_nothing(width, case):
     expected = [case(sentence) for sentence in PROSE]
-    assert cut(textwrap.fill(" ".join(expected), width)) == expected
+    assert cut(textwrap.fill(" ".join(expected), width, break_on_hyphens=False)) == expected
 
 
 FRAGMENTS = [

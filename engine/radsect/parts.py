@@ -1,6 +1,6 @@
 """Decides which sentences of a report are findings, and puts its conclusion together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from itertools import pairwise
 from typing import NamedTuple
@@ -9,6 +9,8 @@ from radsect import limits, sentences
 from radsect.report import Part, Report
 from radsect.sentences import Recogniser, Span
 
+FINDINGS_HEADING = "Findings"
+
 
 class Claim(Enum):
     """How sure the layout is that a sentence is a finding."""
@@ -16,7 +18,7 @@ class Claim(Enum):
     FINDINGS = auto()
     ADDENDUM = auto()
     UNCLAIMED = auto()  # No heading claims it, so the model decides.
-    DOUBTFUL = auto()  # Probably technique. Only a confident model overrules that.
+    DOUBTFUL = auto()  # Probably history or technique. Only a confident model overrules that.
     HISTORY = auto()  # Never a finding. The model sees it as the context of what follows.
     IMPRESSION = auto()  # Stands in for the findings of a report that has none.
 
@@ -38,75 +40,18 @@ class Layout(NamedTuple):
     headed: bool
 
 
-_OPENS_FINDINGS = (Part.FINDINGS, Part.FINDINGS_AND_IMPRESSION)
-_PREAMBLE = (Part.HISTORY, Part.TECHNIQUE)
-_DECORATION = " \t:-.*#=_"
-_LOOSE = (Claim.UNCLAIMED, Claim.DOUBTFUL, Claim.HISTORY)
-FINDINGS_HEADING = "Findings"
+class _Block(NamedTuple):
+    """A heading and the sentences up to the next. An OBX-3 mark is a heading with no text."""
+
+    opens: Part
+    start: int
+    end: int
+    spans: list[Span]
 
 
-def lay_out(report: Report, recognise: Recogniser) -> Layout:
-    text = report.text
-    spans = _spans(report, recognise)
-    findings_at = _last_findings_heading(spans)
-    passages: list[Passage] = []
-    quoted: dict[Part, list[str]] = {Part.ADDENDUM: [], Part.IMPRESSION: []}
-
-    part = Part.BODY
-    heading = ""
-    preamble: Part | None = None  # A history or technique heading that has not run its course.
-    fresh = False  # Whether the last span was a heading.
-    closing_addendum = False
-    previous_end = 0
-    for index, (start, end, opens) in enumerate(spans):
-        # An addendum's signature may stand above its text.
-        if opens is Part.ORNAMENT or (opens is Part.SIGNATURE and part is Part.ADDENDUM and fresh):
-            previous_end = end
-            continue
-        if opens is not None:
-            if opens is Part.DIAGNOSIS and findings_at >= 0:
-                opens = Part.HISTORY if index < findings_at else Part.IMPRESSION
-            is_label = start < end and opens is not Part.SIGNATURE
-            label = " ".join(text[start:end].strip(_DECORATION).split()) if is_label else ""
-            in_findings = part in _OPENS_FINDINGS and index > findings_at
-            preamble, heading = None, ""
-            if opens in (Part.SUBHEADING, Part.DIAGNOSIS) or (
-                opens is Part.TECHNIQUE and in_findings
-            ):
-                heading, fresh = label, True
-                continue  # In a conclusion, a sub-heading is quoted with its sentence.
-            if opens in _PREAMBLE:
-                preamble, heading = opens, label or opens.value
-                if not (in_findings or closing_addendum):
-                    part = Part.BODY
-            elif opens is Part.ADDENDUM:
-                # An addendum below the report may have findings and an impression of its own.
-                closing_addendum = 0 <= findings_at < index or bool(quoted[Part.IMPRESSION])
-                part = opens
-            elif not closing_addendum or opens is Part.BODY:
-                part = Part.BODY if opens is Part.SIGNATURE else opens
-                closing_addendum = False
-            fresh, previous_end = True, end
-            continue
-
-        new_paragraph = bool(heading) and text.count("\n", previous_end, start) > 1
-        if new_paragraph and not fresh:
-            preamble, heading = None, ""
-        claim = _CLAIMS.get(part)
-        if preamble and index < findings_at:
-            claim = None  # The findings have a heading, so this one claims its whole paragraph.
-        elif preamble and fresh:
-            is_history = preamble is Part.HISTORY and not new_paragraph
-            claim = Claim.HISTORY if is_history else Claim.DOUBTFUL
-        elif part in _QUOTED:
-            quoted[_QUOTED[part]].append(" ".join(text[previous_end:end].split()))
-        if claim and not (claim is Claim.IMPRESSION and findings_at >= 0):
-            words = " ".join(text[start:end].split())
-            passages.append(Passage(words, start, end, heading, claim))
-        fresh, previous_end = False, end
-    return Layout(passages, _conclusion(quoted), findings_at >= 0)
-
-
+_OPENS_FINDINGS = frozenset({Part.FINDINGS, Part.FINDINGS_AND_IMPRESSION})
+_PREAMBLE = frozenset({Part.HISTORY, Part.TECHNIQUE})
+_KEEPS_PART = frozenset({Part.SUBHEADING, Part.DIAGNOSIS})
 _CLAIMS = {
     Part.BODY: Claim.UNCLAIMED,
     Part.FINDINGS: Claim.FINDINGS,
@@ -114,11 +59,78 @@ _CLAIMS = {
     Part.ADDENDUM: Claim.ADDENDUM,
     Part.IMPRESSION: Claim.IMPRESSION,
 }
-_QUOTED = {
+_QUOTED_AS = {
     Part.ADDENDUM: Part.ADDENDUM,
     Part.IMPRESSION: Part.IMPRESSION,
     Part.FINDINGS_AND_IMPRESSION: Part.IMPRESSION,
 }
+_UNDER_A_HEADING = (Claim.FINDINGS, Claim.ADDENDUM, Claim.IMPRESSION)
+_NO_SPANS: list[Span] = []
+_DECORATION = " \t:-.*#=_"
+# A longer paragraph of history may have run on into the findings.
+_USUAL_PREAMBLE_SENTENCES = 5
+
+
+def lay_out(report: Report, recognise: Recogniser) -> Layout:
+    text = report.text
+    blocks = _blocks(report, recognise)
+    findings_at = _last_findings_heading(blocks)
+    runs: list[tuple[list[Span], str, Claim]] = []
+    quoted: dict[Part, list[str]] = {Part.ADDENDUM: [], Part.IMPRESSION: []}
+    for index, (opens, part) in enumerate(_parts(blocks, findings_at)):
+        _, start, end, spans = blocks[index]
+        # Where OBX-3 says that text is history, all of it is.
+        if not spans or (opens in _PREAMBLE and start == end):
+            continue
+        heading, headed = "", _NO_SPANS
+        if opens in _PREAMBLE or opens in _KEEPS_PART:
+            heading = " ".join(text[start:end].strip(_DECORATION).split())
+            headed = _first_paragraph(text, spans)
+        if opens in _PREAMBLE:
+            # With no findings heading, the findings may follow on the same line.
+            taken = len(headed) if index < findings_at else 1
+            if index > findings_at or taken > _USUAL_PREAMBLE_SENTENCES:
+                is_history = opens is Part.HISTORY and text.count("\n", end, spans[0][0]) < 2
+                runs.append((spans[:1], heading, Claim.HISTORY if is_history else Claim.DOUBTFUL))
+                runs.append((spans[1:taken], heading, Claim.DOUBTFUL))
+            end, headed, spans = spans[taken - 1][1], headed[taken:], spans[taken:]
+        if part in _QUOTED_AS:
+            label = f"{heading}: " if heading and opens in _KEEPS_PART else ""
+            quoted[_QUOTED_AS[part]] += _lines(text, label, end, spans)
+        if part is not Part.IMPRESSION or findings_at < 0:
+            runs += (headed, heading, _CLAIMS[part]), (spans[len(headed) :], "", _CLAIMS[part])
+    passages = [
+        Passage(" ".join(text[start:end].split()), start, end, heading, claim)
+        for spans, heading, claim in runs
+        for start, end, _ in spans
+    ]
+    return Layout(passages, _conclusion(*quoted.values()), findings_at >= 0)
+
+
+def as_prose(passages: list[Passage]) -> list[tuple[str, str]]:
+    """What the model sees. "Embolism." under a findings heading is no referral's question."""
+    return [
+        (text, heading or (FINDINGS_HEADING if claim in _UNDER_A_HEADING else ""))
+        for text, _, _, heading, claim in passages
+    ]
+
+
+def _blocks(report: Report, recognise: Recogniser) -> list[_Block]:
+    blocks = [_Block(Part.BODY, 0, 0, [])]
+    spans = blocks[0].spans
+    for span in _spans(report, recognise):
+        start, end, opens = span
+        if opens is None:
+            spans.append(span)
+        # An addendum's signature may stand above its text.
+        elif opens is Part.ORNAMENT or (
+            opens is Part.SIGNATURE and blocks[-1].opens is Part.ADDENDUM and not spans
+        ):
+            continue
+        else:
+            spans = []
+            blocks.append(_Block(opens, start, end, spans))
+    return blocks
 
 
 def _spans(report: Report, recognise: Recogniser) -> list[Span]:
@@ -137,30 +149,66 @@ def _spans(report: Report, recognise: Recogniser) -> list[Span]:
     return spans
 
 
-def _last_findings_heading(spans: Sequence[Span]) -> int:
+def _last_findings_heading(blocks: Sequence[_Block]) -> int:
     """The index of the last findings heading that has a sentence under it, or -1."""
     heading = found = -1
-    for index, (_, _, opens) in enumerate(spans):
-        if opens is None:
-            found = heading if heading >= 0 else found
-        elif opens in _OPENS_FINDINGS:
+    for index, (opens, _, _, spans) in enumerate(blocks):
+        if opens in _OPENS_FINDINGS:
             heading = index
         elif opens is Part.ADDENDUM and found >= 0:
             break
-        elif opens not in (Part.SUBHEADING, Part.ORNAMENT):
+        elif opens is not Part.SUBHEADING:
             heading = -1
+        if spans and heading >= 0:
+            found = heading
     return found
 
 
-def _conclusion(quoted: dict[Part, list[str]]) -> str:
+def _parts(blocks: Sequence[_Block], findings_at: int) -> Iterator[tuple[Part, Part]]:
+    """For each block: what its heading means in its place, and the part that it lies in."""
+    part = Part.BODY
+    after_impression = False
+    # An addendum that OBX-3 marks, or that stands below the report, may have headings of its own.
+    holds = False
+    for index, (opens, start, end, _) in enumerate(blocks):
+        in_findings = index > findings_at and part in _OPENS_FINDINGS
+        if opens is Part.DIAGNOSIS and findings_at >= 0:
+            opens = Part.HISTORY if index < findings_at else Part.IMPRESSION
+        elif opens is Part.TECHNIQUE and in_findings:
+            opens = Part.SUBHEADING
+        holds = holds and start < end and opens is not Part.BODY
+        if opens is Part.ADDENDUM:
+            holds = holds or start == end or after_impression or 0 <= findings_at < index
+            part = opens
+        elif not (holds or opens in _KEEPS_PART or (opens in _PREAMBLE and in_findings)):
+            part = opens if opens in _CLAIMS else Part.BODY
+            after_impression = after_impression or part is Part.IMPRESSION
+        yield opens, part
+
+
+def _first_paragraph(text: str, spans: list[Span]) -> list[Span]:
+    for count, (before, after) in enumerate(pairwise(spans), 1):
+        if text.count("\n", before[1], after[0]) > 1:
+            return spans[:count]
+    return spans
+
+
+def _lines(text: str, label: str, position: int, spans: list[Span]) -> list[str]:
+    """Sentences for the conclusion, which keeps their list numbers and their sub-heading."""
+    lines = []
+    for start, end, _ in spans:
+        first = max(position, text.rfind("\n", position, start))
+        lines.append(label + " ".join(text[first:end].split()))
+        label, position = "", end
+    return lines
+
+
+def _conclusion(addendum: list[str], impression: list[str]) -> str:
     """Any addendum, marked as such, then the impression."""
-    addendum, impression = (
-        "".join(line + (" " if line[-1] == "." else "\n") for line in lines).rstrip()
-        for lines in quoted.values()
-    )
-    return f"Addendum: {addendum}\n\n{impression}".rstrip() if addendum else impression
+    if addendum:
+        return f"Addendum: {_joined(addendum)}\n\n{_joined(impression)}".rstrip()
+    return _joined(impression)
 
 
-def as_prose(passage: Passage) -> tuple[str, str]:
-    """What the model sees. "Embolism." under a findings heading is no referral question."""
-    return passage.text, passage.heading or ("" if passage.claim in _LOOSE else FINDINGS_HEADING)
+def _joined(lines: list[str]) -> str:
+    return "".join([line + (" " if line[-1] == "." else "\n") for line in lines]).rstrip()

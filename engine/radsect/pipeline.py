@@ -84,7 +84,7 @@ class Pipeline:
 
     def _section(self, drafts: list[_Draft]) -> Iterator[Result]:
         for group in _groups(drafts):
-            prose = [[parts.as_prose(passage) for passage in d.layout.passages] for d in group]
+            prose = [parts.as_prose(draft.layout.passages) for draft in group]
             decisions = iter(sections.decide(self.model.score(prose), self.model.thresholds))
             for report, layout in group:
                 found = _findings(layout, list(islice(decisions, len(layout.passages))))
@@ -115,7 +115,13 @@ def read(one: Input, site: Site) -> list[Report | Result]:
     except Rejection as rejection:
         return [Result.rejected(rejection, row_id)]
     found = [item for part in envelope.split(data) for item in oru.read(part, site, "utf-8")]
-    return [item._replace(row_id=row_id) if isinstance(item, Report) else item for item in found]
+    return [_of_row(item, row_id) for item in found] if row_id else found
+
+
+def _of_row(item: Report | Result, row_id: str) -> Report | Result:
+    if isinstance(item, Report):
+        return item._replace(row_id=row_id)
+    return item._replace(report=Report("", "", row_id=row_id))
 
 
 def _plain_report(text: str, row_id: str) -> Report:
@@ -160,7 +166,9 @@ def _settled(
 ) -> list[tuple[Passage, sections.Decision]]:
     def is_finding(claim: Claim, decision: sections.Decision) -> bool:
         filed, _, flags = decision
-        return filed != _ONLY_OTHER and (claim is Claim.UNCLAIMED or not flags)
+        if claim is Claim.DOUBTFUL or "unfamiliar-text" in flags:
+            return filed != _ONLY_OTHER and not flags
+        return filed != _ONLY_OTHER and (not (headed and flags) or PULMONARY_ARTERIES in filed)
 
     loose = (Claim.UNCLAIMED, Claim.DOUBTFUL)
     has_loose = any(p.claim in loose and is_finding(p.claim, d) for p, d in pairs)

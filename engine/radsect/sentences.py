@@ -63,9 +63,10 @@ _TRAILING_HEADING = re.compile(
     r"(?<=\s)(?=[A-Z])(?i:findings|impression|conclusions?|technique|comparison|addendum) ?:$"
 )
 _OPENER = re.compile(r"(?:no|there|the|this|these|it|normal|mild)\b", re.IGNORECASE)
+_WRAP = re.compile(r"[a-z,] ?\n[a-z]")
 _NEVER_LAST = frozenset(
     "a an the of in on at to by for from with within without into and or nor no not is are was "
-    "were than that which as measures measuring image series".split()
+    "were than that which as measures measuring image series acute chronic".split()
 )
 _LONGEST_LABEL = 100
 _LONGEST_STOPPED_HEADING = len("Conclusions.")
@@ -165,7 +166,7 @@ def _was_wrapped(
     last_word = line.rsplit(None, 1)[-1]
     if last_word[-1] == ":":
         return not is_label and len(line.split()) <= 4
-    if last_word[-1] in ",(/&" or last_word.endswith("."):
+    if last_word[-1] in ",(/&-" or last_word.endswith("."):
         return not is_label
     next_word = text[following : following + 40].split(None, 1)[0]
     if next_word[0].islower() and not text[opened].islower():
@@ -174,8 +175,13 @@ def _was_wrapped(
         return False
     if last_word.lower() in _NEVER_LAST and (last_word != "A" or line.isupper()):
         return True
-    if (next_word.istitle() and next_word[:2].isalpha()) or next_word.upper() in ("NO", "THERE"):
+    if next_word.upper() in ("NO", "THERE"):
         return False
+    if next_word.istitle() and next_word[:2].isalpha():
+        # A capital opens a sentence, unless the lines around show that the text is hard-wrapped.
+        is_wrapped = _WRAP.search(text, max(0, end - 600), end + 600)
+        if not is_wrapped or _OPENER.match(next_word):
+            return False
     is_full = (
         _NARROWEST_WRAP <= width <= _WIDEST_WRAP and len(line) + len(next_word) >= 0.85 * width
     )
