@@ -65,6 +65,11 @@ def test_raw_rtf_keeps_hl7_escapes_and_tildes():
     assert text(obx(HEAD + r"Heart \T\ lungs, ~5\~mm, ~ 6.}")) == "Heart & lungs, ~5\xa0mm, ~ 6."
 
 
+def test_rtf_table_is_a_line_for_each_row():
+    rows = r"\cellx900 Lungs:\cell Clear\cell\row Pleura:\cell Dry\cell\row}"
+    assert text(obx(HEAD + rows)) == "Lungs:\tClear\t\nPleura:\tDry"
+
+
 def test_rtf_with_other_delimiters():
     data = with_delimiters(exam(obx(r"RTF \T\ more}")), "!@*$%")
     assert fates(data.replace(b"RTF", RTF[:-1].encode())) == [PLAIN + "\n% more"]

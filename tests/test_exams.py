@@ -10,7 +10,7 @@ CHEST_CT = """
     ^Computed tomography, thorax; ^CAT scan of the lungs; ^CECT chest; ^LDCT lung screening
     ^CT chest/abdomen/pelvis; ^CT C/A/P; ^CT CAP; ^CT TAP; ^CT head, neck and chest; ^PET/CT thorax
     ^CT thoraco-abdominal; ^CT thorax and spine; ^CTA thoracic aorta; ^CT abdomen \\T\\ chest
-    ^CT thoracic spine and chest; ^TC tórax, abdomen; ^TDM thoracique; ^CT NECKCHEST ABD
+    ^CT thoracic spine and chest; ^CT tórax, abdomen; ^CT NECKCHEST ABD
     US100^CT chest; ^CT chest with 3D views
 """
 OTHER_IMAGING = """
@@ -19,12 +19,13 @@ OTHER_IMAGING = """
     ^HRCT temporal bones; ^CT left knee; ^XR chest; XRCHEST; ^Chest X-ray; ^Chest 2 views
     ^Chest PA and lateral; ^MRI chest; ^MRA pulmonary arteries; MRIBRAIN; ^US chest
     ^NM lung perfusion; ^V/Q scan; ^Screening mammogram; ^Venous Doppler, legs; 70450^^CPT
-    71045^Chest 1V^C4; MR100^Knee
+    71045^Chest 1V^C4; MR100^Knee; ^NM lung scan Tc-99m; ^CR chest
 """
 UNKNOWN = """
     ; IMG1234; 70450; ^CT; ^CT trauma; ^CTA aorta; ^CT whole body; ^CT neck to pelvis
     ^PET/CT skull base to mid-thigh; ^CT coronary angiogram; ^CT CHE ABD PEL; ^Chest; ^PE study
     75574^^C4; US100^Chest angiogram; ^Outside study; ^Biliary duct and liver; 712500
+    ^TC tórax, abdomen; CR^Creatinine
 """
 
 

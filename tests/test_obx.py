@@ -46,6 +46,8 @@ def test_coded_impression_gives_the_words_of_each_repetition():
         obx(UID, "HD"),
         obx("412", "NM", "DLP"),
         obx("412 mGy.cm", "ST", "TOTAL_DLP"),
+        "OBX|2|TX|DLP||412|mGy cm|||||F",
+        "OBX|2||DLP||412|mGy.cm^milligray times centimetre",
         obx("https://pacs.example/1", "RP"),
         obx("Y^Yes^HL70136", "CE", "CRIT"),
     ],

@@ -85,7 +85,7 @@ def test_orc_belongs_to_its_own_obr(orc_first):
         [obx("There is an embolus.", ""), CHEST],
         [obx(PDF + A_PDF, "ED"), CHEST],
         [CHEST, CLOT, pid("P2"), BLEED],
-        [CHEST, CLOT, "ORC|RE||A2", BLEED],
+        [CHEST, CLOT, "NTE|1", "ORC|RE||A2", BLEED],
     ],
 )
 def test_text_without_an_obr_is_rejected(segments):

@@ -28,6 +28,16 @@ def test_add_after_a_closed_obx_continues_its_text():
     assert (found.text, found.status) == ("No embolus on the right. One on the left.", "final")
 
 
+def test_add_that_repeats_the_closing_fields_continues_the_text():
+    assert text(obx("No embolus on the ri"), "ADD|ght." + CLOSE) == "No embolus on the right."
+
+
+@pytest.mark.parametrize("rest", ["inal", "|||||7^VAN DER^A", "inal|||||7^VAN\rADD| DER^A"])
+def test_add_may_fall_after_the_text(rest):
+    found = report(exam(obx("No clot."), f"ADD|{rest}", f25=""))
+    assert (found.text, found.status) == ("No clot.", "final")
+
+
 def test_add_continues_other_segments():
     data = message(msh(), "PID|1||P1", "ADD|23^^^H^MR", obr(), "NTE|1||No cl", "ADD|ot.|RE")
     assert (report(data).patient_id, report(data).text) == ("P123", "No clot.")

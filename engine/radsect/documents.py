@@ -23,6 +23,7 @@ _RTF_START = "{\\rtf"
 _RTF_BRACE = re.compile(r"\\[\\{}]|([{}])")
 _RTF_FONT = re.compile(r"(\\f\d{1,9})[^;]{0,100}?(\\fcharset\d{1,3})")
 _RTF_FIELD = re.compile(r"\\field\{", re.IGNORECASE)
+_RTF_CELL = re.compile(r"(?<!\\)\\(?:nest)?cell(?![a-z])")
 _RTF_DELETION = re.compile(r"\\deleted(?![a-z0])")
 _RTF_BREAK = re.compile(r"\W(?:par|line|tab|cell|row)$")
 _REST_OF_WORD = re.compile(r"d\b|[^A-Za-z0-9]")
@@ -179,8 +180,10 @@ def _rtf_text(rtf: str) -> str:
         listed = "".join(f"{font}{charset} x;" for font, charset in _RTF_FONT.findall(fonts))
         opening = fonts[: fonts.index("\\fonttbl")]
         rtf = rtf.replace(fonts, f"{opening}\\fonttbl{listed}}}", 1)
+    rtf = _RTF_FIELD.sub(r"\\field {", rtf)
     try:
-        text: str = rtf_to_text(_RTF_FIELD.sub(r"\\field {", rtf))
+        # It would end each table cell with a "|" that nobody wrote.
+        text: str = rtf_to_text(_RTF_CELL.sub(r"\\tab", rtf))
         # RTF spells characters beyond U+FFFF as surrogate pairs.
         return text.encode("utf-16", "surrogatepass").decode("utf-16")
     except (ValueError, LookupError, TypeError, OverflowError):

@@ -82,9 +82,9 @@ class Syntax:
 
     def first(self, segment: Segment, number: int) -> str:
         """The first component of a field, or "" if it was not sent."""
-        if number < len(segment) and segment[number]:
-            return self.components(segment[number])[0]
-        return ""
+        if number >= len(segment) or not (value := segment[number]):
+            return ""
+        return value if len(value) < 100 and value.isalnum() else self.components(value)[0]
 
     def _only_approximations(self, value: str) -> bool:
         # Radiologists type "~5 mm", and senders pass it on unescaped.

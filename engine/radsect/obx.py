@@ -161,14 +161,16 @@ def _realigned(obx: hl7.Segment, syntax: hl7.Syntax) -> hl7.Segment:
         raise Rejection(Reason.BAD_SEGMENT, "an OBX has its text in OBX-4, not OBX-5")
     if not obx[6]:
         return obx
-    if obx[11].upper() in OBSERVATION_STATUSES and obx[6].count(" ") < 2:
+    units = obx[6].partition(syntax.component)[0]
+    if obx[11].upper() in OBSERVATION_STATUSES and " " not in units:
         return obx
     for status_at in range(12, len(obx)):
         if obx[status_at].upper() in OBSERVATION_STATUSES and not any(
             obx[status_at - 5 : status_at]
         ):
             return [*obx[:5], syntax.field.join(obx[5 : status_at - 5]), *obx[status_at - 5 :]]
-    if " " not in obx[5] + obx[6]:
+    is_short = _QUANTITY.fullmatch(obx[5]) or (obx[2].upper() == "ST" and " " not in obx[5])
+    if is_short and units.count(" ") < 2:
         return obx  # A short result with its units.
     raise Rejection(
         Reason.BAD_SEGMENT, "an OBX has text beyond OBX-5; the sender must escape the separator"

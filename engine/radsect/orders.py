@@ -45,7 +45,7 @@ def group(message: hl7.Message) -> tuple[list[Order], hl7.Segment]:
             orders.append(Order(pid, orc, segment))
             lines, orc = orders[-1].lines, []
         elif name == "ORC" or name == "PID":
-            if name == "PID" or (orders and any(line[0] == "OBX" for line in lines[-1:])):
+            if name == "PID" or (orders and lines):
                 unplaced.append(lines := [])
             pid, orc = (segment, orc) if name == "PID" else (pid, segment)
         elif name == "TXA":

@@ -15,6 +15,7 @@ _AFTER_TEXT = re.compile(
 )
 _TEXT_FIELD = {"OBX": 5, "NTE": 3}
 _STATUS_FIELD = 11
+_STATUS_WORD = re.compile("final|prelim(?:inary)?|corrected", re.IGNORECASE)
 
 
 def split(text: str) -> list[Segment]:
@@ -85,12 +86,15 @@ def _added_to(last: Segment, added: list[str]) -> int:
         raise Rejection(Reason.INCOMPLETE, "ADD continues a message whose start is missing")
     number = len(last) - 1
     text_field = _TEXT_FIELD.get(last[0], number)
-    if number > text_field and not any(added[1:]):
-        has_status = last[0] == "OBX" and number == _STATUS_FIELD and last[number]
-        if has_status or (" " in added[0] and not _in_text(last)):
-            del added[1:]
-            return text_field
-    return number
+    if number <= text_field or not added[0] or _in_text(last):
+        return number
+    if last[0] == "OBX" and number == _STATUS_FIELD and last[number]:
+        is_text = not _STATUS_WORD.fullmatch(last[number] + added[0])
+    else:
+        is_text = added[0].count(" ") > 1 or added[0].endswith(".")
+    if is_text:
+        del added[1:]
+    return text_field if is_text else number
 
 
 def _check_broken_line(last: Segment, fields: Segment, position: int) -> None:

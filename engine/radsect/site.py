@@ -20,7 +20,9 @@ def _pairs(value: object) -> object:
     items = _items(value)
     if isinstance(items, list):
         pairs = (item.rpartition("=") for item in items)
-        return {key.strip(): entry.strip().lower() for key, _, entry in pairs}
+        items = {key: entry for key, _, entry in pairs}
+    if isinstance(items, dict):
+        return {str(key).strip(): str(entry).strip().lower() for key, entry in items.items()}
     return value
 
 

@@ -3,6 +3,7 @@
 import codecs
 import io
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -28,6 +29,7 @@ _BY_SUFFIX: dict[str, Kind] = {
     ".ndjson": "jsonl",
     ".json": "jsonl",
 }
+_WHOLE_JSON = re.compile(r'\s*+(?:\[\s*+\{|\{[ \r]*+\n)\s*+"')
 _NOT_TEXT = {
     b"%PDF-": "a PDF; save its text instead",
     b"PK\x03\x04": "a zip archive or an Office file; unpack it, or save it as CSV or text",
@@ -112,6 +114,8 @@ def stream(
     head = file.read(_HEAD)
     charset = "utf-8-sig" if charset == "utf-8" else charset
     try:
+        if not head:
+            raise Rejection(Reason.EMPTY, "the input is empty")
         kind = settings.kind if settings.kind != "auto" else _kind(head, suffix, settings, charset)
         if kind == "hl7":
             messages = envelope.stream(chain([head], iter(lambda: file.read(_CHUNK), b"")))
@@ -138,10 +142,12 @@ def _kind(head: bytes, suffix: str, settings: InputSettings, charset: str) -> Ki
     for magic, what in _NOT_TEXT.items():
         if head.startswith(magic):
             raise Rejection(Reason.UNREADABLE_FILE, f"the file is {what}")
+    text = codecs.getincrementaldecoder(charset)("surrogateescape").decode(head)
+    if _WHOLE_JSON.match(text):
+        raise Rejection(Reason.BAD_ROW, "the file is JSON, not JSON Lines; try jq -c '.[]' or '.'")
     if suffix in _BY_SUFFIX:
         return _BY_SUFFIX[suffix]
-    text = codecs.getincrementaldecoder(charset)("surrogateescape").decode(head)
-    if text.lstrip().startswith(('{"', '{ "', '[{"')):
+    if text.lstrip().startswith(('{"', '{ "')):
         return "jsonl"
     is_hl7 = envelope.is_hl7(head)
     # A pipe is CSV's separator too, and a message is never a table.

@@ -21,8 +21,11 @@ _in_turn: Callable[[int, Any], Any]
 
 
 def write(output: bytes) -> None:
+    rest = memoryview(output)
     try:
-        sys.stdout.buffer.write(output)
+        # With PYTHONUNBUFFERED set, a signal or a full disk cuts a write short without an error.
+        while rest:
+            rest = rest[sys.stdout.buffer.write(rest) :]
         sys.stdout.buffer.flush()
     except OSError as error:
         # Python would try the failed write again at exit, and print the error.

@@ -97,7 +97,8 @@ def command(settings_class: type[S]) -> Callable[[Callable[..., None]], click.Co
 
     def decorate(function: Callable[..., None]) -> click.Command:
         made = click.command(cls=SettingsCommand)(function)
-        made.settings = frozenset(fields)
+        secret_files = (f"{name}_file" for name, info in fields.items() if _secret(info))
+        made.settings = frozenset((*fields, *secret_files))
         made.params += [_option(name, info) for name, info in fields.items() if not _secret(info)]
         made.params += [_secret_option(name) for name, info in fields.items() if _secret(info)]
         made.params.append(_CONFIG_OPTION)
@@ -169,7 +170,7 @@ def _secret_value(name: str, path: str | None, from_file: dict[str, Any]) -> str
         return value
     path = path or from_file.get(f"{name}_file")
     try:
-        return Path(path).read_text("utf-8-sig").rstrip("\r\n") if path else None
+        return Path(str(path)).read_text("utf-8-sig").rstrip("\r\n") if path else None
     except (OSError, UnicodeError) as error:
         raise SetupError(f"{_flag(name)}-file cannot be read: {type(error).__name__}") from None
 
@@ -204,7 +205,7 @@ def _spelled_alike(table: dict[str, Any]) -> dict[str, Any]:
 
 
 def _unknown(keys: Iterable[str], known: frozenset[str]) -> list[str]:
-    return sorted(key for key in keys if not {key, key.removesuffix("_file")} & known)
+    return sorted(set(keys) - known)
 
 
 def _settings_of(found: click.Command | None) -> frozenset[str]:

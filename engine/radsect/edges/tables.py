@@ -116,7 +116,7 @@ def _object(line: str) -> Record | Rejection:
         detail = f"the line is not one JSON object, from column {error.colno}"
         return Rejection(Reason.BAD_ROW, detail)
     if not isinstance(record, dict):
-        return Rejection(Reason.BAD_ROW, "JSON Lines needs one object on each line; try jq -c .[]")
+        return Rejection(Reason.BAD_ROW, "JSON Lines needs one object on each line")
     return dict(zip(_names(list(record)), record.values(), strict=True))
 
 
