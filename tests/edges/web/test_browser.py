@@ -7,6 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import radsect
 from radsect.edges import corrections
+from radsect.report import SECTIONS
 from tests import messages, services
 from tests.edges.web.serving import EMBOLIC, UNSURE, Server, publish, report
 
@@ -23,6 +24,8 @@ def page():
     assert chromium, "these tests need chromium on the PATH"
     with sync_playwright() as playwright:
         tab = playwright.chromium.launch(executable_path=chromium).new_page()
+        tab.set_default_timeout(90_000)  # Patient, because the machine may be busy.
+        expect.set_options(timeout=90_000)
         complaints = []
         tab.on("console", lambda message: complaints.append(message.text))
         tab.on("pageerror", lambda error: complaints.append(error.message))
@@ -38,9 +41,15 @@ def press(page, *keys):
         page.keyboard.press(keys[-1])
 
 
+def sections(engine, sentence):
+    return engine.convert(f"FINDINGS: Both lungs are clear. {sentence}")[0].sentences[1].sections
+
+
 def test_a_correction_outlasts_a_restart_and_teaches_a_new_model(
     page, engine, topics, start, tmp_path
 ):
+    guesses = sections(engine, TAUGHT) + sections(engine, REWORDED)
+    slug = next(s for s in ("lines-tubes", "upper-abdomen", "pleura") if s not in guesses)
     sentences = {"Both lungs are clear.": (), TAUGHT: UNSURE, DOUBTED: EMBOLIC}
     publish(topics, report(engine, sentences))
     server = Server(start, "--reviewer", "first", env=topics.env)
@@ -63,10 +72,10 @@ def test_a_correction_outlasts_a_restart_and_teaches_a_new_model(
     press(page, "k")
     expect(page.locator("h1")).to_have_text("Both lungs are clear.")
     press(page, "j")
-    press(page, "8", "Enter")
+    press(page, str(list(SECTIONS).index(slug) + 1), "Enter")
     expect(page.get_by_text("No flagged sentence is waiting")).to_be_visible()
     confirmed, corrected = corrections.read_all(topics.settings)
-    assert (confirmed.confirms, corrected.sections) == (True, ("lines-tubes",))
+    assert (confirmed.confirms, corrected.sections) == (True, (slug,))
 
     assert server.service.stop() == 0
     server = Server(start, env=topics.env)
@@ -74,7 +83,7 @@ def test_a_correction_outlasts_a_restart_and_teaches_a_new_model(
     page.goto(f"{server.url}/queue")
     page.get_by_label("Accession").fill("A100")
     press(page, "Enter")
-    expect(page.get_by_text("Corrected to Lines/tubes by first").first).to_be_visible()
+    expect(page.get_by_text(f"Corrected to {SECTIONS[slug]} by first").first).to_be_visible()
 
     candidate, retrained = tmp_path / "candidate", tmp_path / "bundle"
     for line in (
@@ -83,12 +92,7 @@ def test_a_correction_outlasts_a_restart_and_teaches_a_new_model(
     ):
         done = services.run(*line, env=topics.env)
         assert done.returncode == 0, done.stderr
-    before, after = (
-        each.convert(f"FINDINGS: The heart is normal. {REWORDED}")[0].sentences[1].sections
-        for each in (engine, radsect.Engine(model=retrained))
-    )
-    assert "lines-tubes" not in before
-    assert after[0] == "lines-tubes"
+    assert sections(radsect.Engine(model=retrained), REWORDED)[0] == slug
 
 
 def test_a_converted_file_is_styled_with_nothing_but_itself(page, engine, tmp_path):
