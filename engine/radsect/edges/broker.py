@@ -112,7 +112,9 @@ def cluster(
             brokers.append(Broker(folder / str(node), own, filled))
             stack.callback(brokers[-1].kill)
             brokers[-1].format(cluster_id, format_arguments)
-            brokers[-1].start()
+        # Together, because a broker gives up if its quorum is long in coming.
+        for formatted in brokers:
+            formatted.start()
         for started in brokers:
             started.wait_until_listening()
         yield brokers
@@ -126,6 +128,7 @@ def _properties(node: int, size: int, voters: str) -> dict[str, object]:
         "controller.quorum.voters": voters,
         "controller.listener.names": "CONTROLLER",
         "listeners": f"PLAINTEXT://{HOST}:{{port}},CONTROLLER://{HOST}:{{controller_port}}",
+        "initial.broker.registration.timeout.ms": _START_SECONDS * 1000,
         "auto.create.topics.enable": "false",
         "group.initial.rebalance.delay.ms": 0,
         "default.replication.factor": size,

@@ -1,0 +1,195 @@
+"""Workers under steady traffic, and the faults that can be done to them."""
+
+import random
+import signal
+import time
+from contextlib import closing
+
+from kafka import TopicPartition
+
+from radsect.edges import clients
+from tests.faults import ledger
+from tests.faults.feed import POISON, Feed
+from tests.faults.gauges import status
+from tests.faults.proxy import Request, Trap
+from tests.services import Service, eventually
+
+PARTITIONS = 6
+_WORKERS = 2
+_STEPS = (
+    Request.ADD_PARTITIONS,
+    Request.PRODUCE,
+    Request.ADD_OFFSETS,
+    Request.COMMIT_OFFSETS,
+    Request.END_TRANSACTION,
+)
+
+
+class Trial:
+    """The seed fixes the faults, their victims and their places. It cannot fix the timing."""
+
+    def __init__(self, site, folder, seed, per_second, env):
+        self.chance = random.Random(seed)
+        self.topics = site.topics(partitions=PARTITIONS)
+        self.workers = {}
+        self._site = site
+        self._folder = folder
+        self._env = self.topics.env | env
+        self._started = []
+        self.feed = Feed(self.topics, per_second)
+
+    def suffer(self, fault):
+        """Does the fault. Gives the longest that any report then took to be readable."""
+        while len(self.workers) < _WORKERS:
+            self._start()
+        self._await_ready()
+        self.feed.recover()
+        fault(self)
+        time.sleep(0.5)
+        return self.feed.recover()
+
+    def finish(self, reports=0):
+        self.feed.finish(reports)
+        self.feed.recover()
+        # What a zombie or a late retry has still to write must be in the ledger too.
+        eventually(self._caught_up, 300)
+        self._await_ready()
+        assert [worker.stop() for worker in self.workers.values()] == [0] * len(self.workers)
+        return ledger.balance(self.topics)
+
+    def close(self):
+        self.feed.kill()
+        for worker in self._started:
+            worker.kill()
+
+    def kill_at_random(self):
+        time.sleep(self.chance.random())
+        self.workers.pop(self._victim()).kill()
+
+    def kill_in_transaction(self, step=None):
+        """The worker comes back under its old name, or under a new one."""
+        name = self._victim()
+        self._signal_at(name, signal.SIGKILL, step or self.chance.choice(_STEPS))
+        del self.workers[name]
+        self._start(self.chance.choice([name, None]))
+
+    def freeze_in_transaction(self):
+        name = self._victim()
+        self._signal_at(name, signal.SIGSTOP, self.chance.choice(_STEPS))
+        self._await_takeover()
+        self.workers[name].process.send_signal(signal.SIGCONT)
+
+    def freeze_in_rebalance(self):
+        """The zombie comes back alone, so it is given the partitions that it had before."""
+        name = self._victim()
+        frozen = self.workers[name].process
+        trap = Trap(Request.JOIN_GROUP, name, lambda: frozen.send_signal(signal.SIGSTOP))
+        self._site.proxy.set(trap)
+        self._start()
+        trap.wait()
+        self._await_takeover()
+        for other in [other for other in self.workers if other != name]:
+            assert self.workers.pop(other).stop() == 0
+        frozen.send_signal(signal.SIGCONT)
+
+    def join_and_leave(self):
+        name = self._victim()
+        self._start()
+        self._await_ready()
+        assert self.workers.pop(name).stop() == 0
+
+    def cut_before_commit(self):
+        self._site.proxy.set(Trap(Request.END_TRANSACTION, deliver=False, cut=True)).wait()
+
+    def cut_after_commit(self):
+        """The broker gets the commit, and the worker never gets the answer."""
+        self._site.proxy.set(Trap(Request.END_TRANSACTION, cut=True)).wait()
+
+    def cut_after_write(self):
+        self._site.proxy.set(Trap(Request.PRODUCE, cut=True)).wait()
+
+    def lose_leader(self):
+        """The broker stays down until the others have carried the traffic."""
+        leader = self._site.leader(self.topics, self.chance.randrange(PARTITIONS))
+        self._site.proxy.set(Trap(self.chance.choice(_STEPS), action=leader.kill)).wait()
+        self._await_takeover()
+        self._restart([leader])
+
+    def restart_brokers(self):
+        def kill_all():
+            for one in self._site.brokers:
+                one.kill()
+
+        self._site.proxy.set(Trap(self.chance.choice(_STEPS), action=kill_all)).wait()
+        self._restart(self._site.brokers)
+
+    def poison(self):
+        for value in POISON:
+            self.feed.send(b"%d" % self.chance.randrange(100), value)
+
+    def missing_topic(self):
+        self._refused({"RADSECT_REPORTS_TOPIC": "absent"}, "topic absent does not exist")
+
+    def refused_credentials(self):
+        self._refused({"RADSECT_KAFKA_PASSWORD": "wrong"}, "refused --kafka-username")
+
+    def _await_ready(self):
+        eventually(lambda: all(status(w, "/readyz") == 200 for w in self.workers.values()), 300)
+
+    def _victim(self):
+        return self.chance.choice(sorted(self.workers))
+
+    def _launch(self, name, env):
+        log = self._folder / f"{len(self._started)}-{name}.log"
+        self._started.append(Service(log, ["run", "--instance", name], self._env | env))
+        return self._started[-1]
+
+    def _start(self, name=None):
+        name = name or f"w{len(self._started):03}"
+        self.workers[name] = self._launch(name, {})
+        return self.workers[name]
+
+    def _refused(self, env, words):
+        worker = self._launch("misconfigured", env)
+        assert worker.process.wait(300) == 2
+        assert words in worker.log()
+
+    def _signal_at(self, name, number, step):
+        process = self.workers[name].process
+        self._site.proxy.set(Trap(step, name, lambda: process.send_signal(number))).wait()
+
+    def _await_takeover(self):
+        """Waits until the survivors have carried the next second's traffic."""
+        time.sleep(1)
+        self.feed.await_sent()
+
+    def _restart(self, brokers):
+        for one in brokers:
+            one.start()
+        for one in brokers:
+            one.wait_until_listening()
+        eventually(lambda: self._site.in_sync(self.topics), 180)
+
+    def _caught_up(self):
+        kafka = self.topics.settings
+        partitions = [TopicPartition(kafka.input_topic, number) for number in range(PARTITIONS)]
+        with closing(clients.consumer(kafka, group_id=self.topics.prefix)) as reader:
+            ends = reader.end_offsets(partitions)
+            return all((reader.committed(p, timeout_ms=60_000) or 0) == ends[p] for p in ends)
+
+
+FAULTS = (
+    Trial.kill_at_random,
+    Trial.kill_in_transaction,
+    Trial.freeze_in_transaction,
+    Trial.freeze_in_rebalance,
+    Trial.join_and_leave,
+    Trial.cut_before_commit,
+    Trial.cut_after_commit,
+    Trial.cut_after_write,
+    Trial.lose_leader,
+    Trial.restart_brokers,
+    Trial.poison,
+    Trial.missing_topic,
+    Trial.refused_credentials,
+)

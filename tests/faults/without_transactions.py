@@ -1,0 +1,27 @@
+"""`radsect`, but with outputs that are written outside the transaction that commits the offsets."""
+
+import os
+from functools import cache
+
+from radsect.edges import cli, clients, transactions
+
+_commit = transactions.commit
+
+
+@cache
+def _plain_producer():
+    fields = clients.KafkaSettings.model_fields
+    given = {name: os.environ.get(f"RADSECT_{name.upper()}") for name in fields}
+    return clients.producer(clients.KafkaSettings(**{k: v for k, v in given.items() if v}))
+
+
+def _write_then_commit(producer, outputs, positions, group):
+    for output in outputs:
+        _plain_producer().send(*output)
+    _plain_producer().flush()
+    _commit(producer, [], positions, group)
+
+
+if __name__ == "__main__":
+    transactions.commit = _write_then_commit
+    cli.main()
