@@ -8,6 +8,8 @@ RUN python -m venv /opt/radsect \
 FROM python:3.11-slim
 COPY --from=build /opt/radsect /opt/radsect
 ENV PATH=/opt/radsect/bin:$PATH
+# onnxruntime would otherwise report its use to its makers.
+ENV ORT_DISABLE_TELEMETRY=1
 # A number, so that Kubernetes can check runAsNonRoot.
 USER 10001:10001
 ENTRYPOINT ["radsect"]

@@ -24,8 +24,10 @@ sum by ({{ last . }}) (
 {{- $limits := .Values.monitoring.thresholds }}
 {{- $job := printf "%s-metrics" (include "radsect.name" .) }}
 {{- $scope := printf "namespace=%q, job=%q" .Release.Namespace $job }}
-{{- $today := include "radsect.flaggedShare" (list $scope "[1d]" $limits.flaggedSentences) }}
-{{- $lastWeek := include "radsect.flaggedShare" (list $scope "[7d] offset 1d" $limits.flaggedSentences) }}
+{{- /* serve counts outcomes too, and a pasted report must neither raise an alert nor hide one. */}}
+{{- $workers := printf `%s, component="worker"` $scope }}
+{{- $today := include "radsect.flaggedShare" (list $workers "[1d]" $limits.flaggedSentences) }}
+{{- $lastWeek := include "radsect.flaggedShare" (list $workers "[7d] offset 1d" $limits.flaggedSentences) }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 {{ include "radsect.metadata" (list $ "alerts") }}
@@ -63,19 +65,19 @@ spec:
             summary: Records are waiting to be read.
         {{- if $components.worker }}
         - alert: RadsectFeedSilent
-          expr: sum(increase(radsect_outcomes_total{ {{- $scope -}} }[5m])) == 0
+          expr: sum(increase(radsect_outcomes_total{ {{- $workers -}} }[5m])) == 0
           for: {{ $limits.silentFeed }}
           labels: {{ $page }}
           annotations:
             summary: No message has been processed for {{ $limits.silentFeed }}.
         - alert: RadsectNoChestCt
-          expr: sum(increase(radsect_outcomes_total{ {{- $scope }}, outcome="sectioned"}[5m])) == 0
+          expr: sum(increase(radsect_outcomes_total{ {{- $workers }}, outcome="sectioned"}[5m])) == 0
           for: {{ $limits.noChestCt }}
           labels: {{ $warn }}
           annotations:
             summary: No chest CT has been sectioned for {{ $limits.noChestCt }}.
         - alert: RadsectDeadLetters
-          expr: | {{- include "radsect.rose" (list (printf `radsect_outcomes_total{%s, outcome="rejected"}` $scope) "reason") | nindent 12 }}
+          expr: | {{- include "radsect.rose" (list (printf `radsect_outcomes_total{%s, outcome="rejected"}` $workers) "reason") | nindent 12 }}
           labels: {{ $page }}
           annotations:
             summary: A message was rejected, so its report has reached no one.
@@ -88,7 +90,7 @@ spec:
           annotations:
             summary: The model is unsure of more sentences than usual.
         - alert: RadsectModelsDiffer
-          expr: count(count by (sha256) (radsect_model_info{ {{- $scope -}} })) > 1
+          expr: count(count by (sha256) (radsect_model_info{ {{- $workers -}} })) > 1
           for: 30m
           labels: {{ $warn }}
           annotations:
