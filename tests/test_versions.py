@@ -140,8 +140,9 @@ def test_appended_text_without_a_heading_is_marked_as_an_addendum(version):
     assert versions.update(stored, appended) is None
 
 
-def test_an_unsectioned_report_keeps_its_text_too(version):
-    sent = [version("F", 1, CLEAR, f4=HEAD_CT), version("F", 2, ADDENDUM, f4=HEAD_CT)]
+@pytest.mark.parametrize("exam", [HEAD_CT, ""])
+def test_an_unsectioned_report_keeps_its_text_too(version, exam):
+    sent = [version("F", 1, CLEAR, f4=HEAD_CT), version("F", 2, ADDENDUM, f4=exam)]
     merged = read(in_any_order(*sent, version("X", 3, "", f4="")))
     assert (merged.outcome, merged.report.status) == ("unsectioned", "cancelled")
     assert merged.report.text == f"{CLEAR}\n\n{ADDENDUM}"

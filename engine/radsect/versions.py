@@ -15,7 +15,7 @@ import orjson
 
 from radsect import fhir, fhir_reader
 from radsect.fhir import Json
-from radsect.report import OTHER, Outcome, Report, Result, Sentence, Status
+from radsect.report import OTHER, Report, Result, Sentence, Status
 
 MERGED_EXTENSION = f"{fhir.BASE}/StructureDefinition/merged-version"
 
@@ -184,10 +184,8 @@ def _merged(kept: list[_Version], source: Result, other: Result) -> Json:
         version_time=time,
         issued=time if time in issued else source.report.issued,
     )
-    model = source.model or (other.model if sentences else None)
     review = _review(written) if written else source.review
-    outcome = Outcome.SECTIONED if model else Outcome.UNSECTIONED
-    result = Result(outcome, report, tuple(sentences), conclusion, review, model)
+    result = Result(source.outcome, report, tuple(sentences), conclusion, review, source.model)
     resource: Json = orjson.loads(fhir.diagnostic_report(result))
     resource["extension"] = [*resource.get("extension", []), *listed]
     return resource

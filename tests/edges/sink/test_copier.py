@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import threading
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -93,19 +94,22 @@ def test_the_sink_stays_live_through_outages_and_then_catches_up(
     publish(topics, report)
     front.close()
     env = topics.env | {"RADSECT_FHIR_TOKEN": "hunter2"}
-    sink = start("sink", "--fhir-url", front.url, "--stall-seconds", 20, env=env)
+    sink = start("sink", "--fhir-url", front.url, "--stall-seconds", 8, env=env)
     eventually(lambda: metric(sink, "radsect_sink_waiting") == 1)
     assert "ConnectError" in sink.log()
 
-    answers = [(401, {}, b""), (503, {"Retry-After": "6"}, b"")]
+    answers = [(401, {}, b""), (503, {"Retry-After": "10"}, b"")]
     front.intercept = lambda request: answers.pop(0) if answers else None
     front.open()
     eventually(lambda: "HTTP 503" in sink.log())
-    assert (sink.get("/livez").status_code, sink.get("/readyz").status_code) == (200, 503)
+    eventually(lambda: sink.get("/readyz").status_code == 503)
+    while len(front.requests) < 3:
+        assert sink.get("/livez").status_code == 200
+        time.sleep(0.5)
     eventually(lambda: metric(sink, "radsect_sink_reports_total") == 1)
     sink.wait_until_ready()
 
-    assert front.requests[2].at - front.requests[1].at >= 6
+    assert front.requests[2].at - front.requests[1].at >= 10
     assert stored(report)["status"] == "final"
     assert metric(sink, "radsect_sink_waiting") == 0
     assert topics.read(topics.settings.sink_dead_letter_topic) == []

@@ -10,7 +10,7 @@ from itertools import chain, takewhile
 from typing import Any, get_args
 
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
-from kafka.structs import OffsetAndMetadata
+from kafka.structs import MemberState, OffsetAndMetadata
 from prometheus_client import Counter, Gauge, Histogram
 
 from radsect.edges import clients, kafka_guards
@@ -102,7 +102,6 @@ class Copier:
     ) -> None:
         checked_at = time.monotonic()
         while not self._health.stopping.is_set():
-            self._health.ready = not self._backoff
             # Polling goes on while the server is away, so that the sink stays in its group.
             waiting = time.monotonic() < self._resume_at
             (consumer.pause if waiting else consumer.resume)(*consumer.assignment())
@@ -111,7 +110,10 @@ class Copier:
                 fates = {} if waiting else self._deliver(batch, threads)
                 self._settle(batch, fates, consumer, producer)
                 self._pace(fates)
-            self._health.progressed()
+            # A sink that cannot join its group makes no progress, however often it polls.
+            if self._ends or consumer.group_metadata().state == MemberState.STABLE:
+                self._health.ready = not self._backoff
+                self._health.progressed()
             if self._ends and all(consumer.position(p) >= end for p, end in self._ends.items()):
                 self.resent_all = not self._refused
                 self._health.stopping.set()
