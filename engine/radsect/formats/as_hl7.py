@@ -50,7 +50,7 @@ def render(result: Result) -> bytes:
     msh, pid, orc, obr = _carried_on(report)
     obr = _order(obr, report)
     if hl7.field(msh, 12) == "2.3":
-        obr = _filled(obr, {27: _NULL})  # Only that version requires it.
+        obr = _filled(obr, {27: "1"})  # Only that version requires the quantity.
     segments = [segment for segment in (_patient(pid), _control(orc), obr) if segment]
     lines = ["|".join(segment).rstrip("|") for segment in segments]
     for identifier, status, block in _blocks(result, report):

@@ -92,7 +92,7 @@ class Listener:
             cause = connection.cause or cause
             _CLOSED.labels(cause).inc()
             if connection.deframer.midway:
-                _unfinished(peer)
+                _unfinished(peer, 1)
             # A load balancer's checks connect and leave all day.
             report = log.debug if cause in ("closed", "lost", "stopping") else log.warning
             report("connection_ended", peer=peer, cause=cause)
@@ -150,11 +150,13 @@ class Listener:
     async def _answer(self, connection: _Connection, frames: list[Frame]) -> str:
         """Why the connection must end after these frames, or ""."""
         settings = self._settings
-        for frame in frames:
-            if frame.fault is Fault.UNFINISHED:
-                _unfinished(connection.peer)
-                continue
+        ended = [frame for frame in frames if frame.fault is not Fault.UNFINISHED]
+        if len(ended) < len(frames):
+            _unfinished(connection.peer, len(frames) - len(ended))
+        for frame in ended:
             connection.deadline, connection.answering = math.inf, True
+            if len(ended) > 1:
+                await asyncio.sleep(0)  # Refusals never wait, and a run of them would hog the loop.
             reply = await answer(frame, connection.peer, self._writer, settings, self._health)
             connection.answering = False
             if reply.wants_resend and (settings.when_unavailable == "close" or not reply.frame):
@@ -193,6 +195,6 @@ async def _sent_ahead(connection: _Connection) -> bool:
     return False
 
 
-def _unfinished(peer: str) -> None:
-    _UNFINISHED.inc()
-    log.warning("frame_unfinished", peer=peer)
+def _unfinished(peer: str, count: int) -> None:
+    _UNFINISHED.inc(count)
+    log.warning("frames_unfinished", peer=peer, frames=count)
