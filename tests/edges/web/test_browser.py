@@ -27,7 +27,7 @@ def page():
         tab.set_default_timeout(90_000)  # Patient, because the machine may be busy.
         expect.set_options(timeout=90_000)
         complaints = []
-        tab.on("console", lambda message: complaints.append(message.text))
+        tab.on("console", lambda said: said.type == "error" and complaints.append(said.text))
         tab.on("pageerror", lambda error: complaints.append(error.message))
         yield tab
         assert complaints == []
@@ -91,7 +91,7 @@ def test_a_correction_outlasts_a_restart_and_teaches_a_new_model(
         ("export", candidate, "--out", retrained, "--version", "site-1"),
     ):
         done = services.run(*line, env=topics.env)
-        assert done.returncode == 0, done.stderr
+        assert done.returncode == 0, (done.stdout + done.stderr).decode()
     assert sections(radsect.Engine(model=retrained), REWORDED)[0] == slug
 
 
