@@ -51,7 +51,10 @@ class Model:
         """A vector for each token of the lexicon, worked out once."""
         tokens = self._lexicon.tokens
         if len(tokens) > len(self._vectors):
-            self._vectors = np.resize(self._vectors, (2 * len(tokens), self._vectors.shape[1]))
+            # Rows of zeros take no memory until they are written.
+            larger = np.zeros((2 * len(tokens), self._vectors.shape[1]), np.float32)
+            larger[: self._known] = self._vectors[: self._known]
+            self._vectors = larger
         while self._known < len(tokens):
             new = tokens[self._known : self._known + 1024]
             rows, weights, starts = self._vocabulary.bags(new)
