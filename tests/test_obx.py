@@ -100,7 +100,7 @@ def test_deleted_lines_are_labelled_and_give_no_sentence():
         *lines("FINDINGS:\nThe lungs are clear."),
         obx("No embolus.", status="D"),
         *lines("An embolus.\nIMPRESSION:"),
-        obx("Normal study.", status="D"),
+        obx("[deleted] Normal study.", status="D"),
         obx("Embolism."),
     )
     assert report(data).text.endswith("Embolism.\n[deleted] No embolus.\n[deleted] Normal study.")

@@ -32,7 +32,7 @@ _SUFFIX = re.compile(r"(?<=[^\w\s])(?:GDT|BODY|IMP|ADT)$")
 _NAMED_PARTS = (Part.IMPRESSION, Part.ADDENDUM, Part.HISTORY)
 _WHOLE_REPORT = re.compile(r"REPORT|RESULT|FINDING")
 _STUDY_DETAIL = re.compile(r"\b(?:113014|1138\d\d|\w*UID|DLP|CTDI\w*|DOSE)\b")
-_UID = re.compile(r"(?=.{16})[012](?:\.\d++){2,}+")
+_UID = re.compile(r"(?=.{16})[012](?:\.\d++){2,}")
 _QUANTITY = re.compile(r"[<>]?[\d.,]++ ?(?:m?Gy\S*+(?: ?cm)?|mSv)?", re.IGNORECASE)
 _DELETED = "[deleted] "
 
@@ -243,6 +243,7 @@ def _without_copies(blocks: list[_Block]) -> list[_Block]:
 def _deleted_last(blocks: list[_Block]) -> list[_Block]:
     """Withdrawn lines stay in the text, but say so, and no longer interrupt the rest."""
     deleted = "\n".join(block.text for block in blocks if block.status == "D")
-    labelled = "\n".join(_DELETED + line for line in deleted.split("\n") if line.strip())
+    lines = filter(str.strip, deleted.split("\n"))
+    labelled = "\n".join(_DELETED + line.removeprefix(_DELETED) for line in lines)
     standing = [block for block in blocks if block.status != "D"]
     return [*standing, _Block(labelled, Part.DELETED, "D", False)]
