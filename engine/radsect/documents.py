@@ -59,7 +59,8 @@ class Attachment(list[str]):
 
 def may_hold_attachment(values: str) -> bool:
     """A quick test of values that are typed as text, or not at all."""
-    return "64" in values or "JVBE" in values or "%PDF" in values or _BASE64_RTF in values
+    # A search for one character is many times quicker than a search for several.
+    return any(mark[0] in values and mark in values for mark in ("64", "JVBE", "%PDF", "1xydGY"))
 
 
 def separate(values: list[str], is_ed: bool, syntax: hl7.Syntax) -> list[Attachment | list[str]]:
@@ -110,7 +111,7 @@ def _head(value: str, is_ed: bool, syntax: hl7.Syntax) -> tuple[str, str, str]:
 def prose(values: list[str], syntax: hl7.Syntax) -> str:
     """The text of consecutive values, each a line, with any RTF among them read."""
     joined = "\n".join(values)
-    if '""' in joined:
+    if '"' in joined:
         values = ["" if value == '""' else value for value in values]
         joined = "\n".join(values)
     if "rtf" not in joined or _RTF_START not in syntax.unescape(joined):

@@ -34,6 +34,7 @@ _WHOLE_REPORT = re.compile(r"REPORT|RESULT|FINDING")
 _STUDY_DETAIL = re.compile(r"\b(?:113014|1138\d\d|\w*UID|DLP|CTDI\w*|DOSE)\b")
 _UID = re.compile(r"(?=.{16})[012](?:\.\d++){2,}")
 _QUANTITY = re.compile(r"[<>]?[\d.,]++ ?(?:m?Gy\S*+(?: ?cm)?|mSv)?", re.IGNORECASE)
+_OBX_LINE = itemgetter(2, 3, 11, 5)
 _DELETED = "[deleted] "
 
 
@@ -98,7 +99,10 @@ def _blocks(segments: list[hl7.Segment], syntax: hl7.Syntax, content: Content) -
     """The text of each run of like segments. What else they hold is noted in `content`."""
     blocks: list[_Block] = []
     length = 0
-    lines = [_line(segment, syntax) for segment in segments]
+    lines = [
+        _OBX_LINE(s) if len(s) > 11 and s[5] and not s[6] and s[0] == "OBX" else _line(s, syntax)
+        for s in segments
+    ]
     for (value_type, identifier, status), run in groupby(lines, itemgetter(0, 1, 2)):
         values = [line[3] for line in run]
         value_type = value_type.strip().upper()
@@ -141,7 +145,7 @@ def _line(segment: hl7.Segment, syntax: hl7.Syntax) -> tuple[str, str, str, str]
         segment = segment + [""] * (12 - len(segment))
     if segment[6] or not segment[5]:
         segment = _realigned(segment, syntax)
-    return segment[2], segment[3], segment[11], segment[5]
+    return _OBX_LINE(segment)
 
 
 def _note(nte: hl7.Segment, syntax: hl7.Syntax) -> str:
