@@ -30,9 +30,9 @@ class Thresholds(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    #: A further section is added from this probability up.
+    #: A further section is added above this probability.
     second_section: float = Field(0.5, ge=0, le=1)
-    #: From this probability of concerning an embolus, a sentence joins Pulmonary arteries.
+    #: Above this probability of concerning an embolus, a sentence joins Pulmonary arteries.
     embolism: float = Field(0.5, ge=0, le=1)
     #: Below this confidence a sentence is flagged.
     confident: float = Field(0.9, ge=0, le=1)

@@ -37,10 +37,10 @@ def evidence(scores: Scores) -> NDArray[np.float64]:
 def decide(scores: Scores, thresholds: Thresholds) -> list[Decision]:
     first = scores[:, FIRST].argmax(axis=1)
     probability = sigmoid(scores)
-    members = probability[:, MEMBER] >= thresholds.second_section
+    members = probability[:, MEMBER] > thresholds.second_section
     members[np.arange(len(scores)), first] = True
     # Missing an embolus costs more than showing one sentence too many.
-    doubted = (probability[:, EMBOLISM] >= thresholds.embolism) & ~members[:, _ARTERIES]
+    doubted = (probability[:, EMBOLISM] > thresholds.embolism) & ~members[:, _ARTERIES]
     unfamiliar = probability[:, UNFAMILIAR] >= 0.5
     confidence = sigmoid((evidence(scores) * thresholds.calibration).sum(axis=1))
     confidence = np.where(unfamiliar, confidence * (1 - probability[:, UNFAMILIAR]), confidence)

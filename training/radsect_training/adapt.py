@@ -40,6 +40,7 @@ def adapt(
     seed: int,
 ) -> Candidate:
     """Each report comes with its patient, whose reports are all held out or all trained on."""
+    fit.seed(seed)
     learner = portable.from_bundle(base)
     # Held-out text that was also trained on would flatter the new model.
     distinct = {tuple(label.text for label in labels): (who, labels) for who, labels in reports}

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from radsect import headings
 from radsect.parts import FINDINGS_HEADING
 from radsect.report import OTHER, SECTIONS, Part
-from radsect_training import heading_sections
+from radsect_training import heading_sections, labelled
 from radsect_training.labelled import Label, Labels
 
 _HEADINGS_OF = {
@@ -29,16 +29,24 @@ _BARE_NORMALS = (
     "Within normal limits.",
     "Negative.",
 )
+_JOINS = (", ", ", and ", "; ", " and ")
 _LEAD_IN = re.compile(r"([^:]{2,40}): (\S.*)")
 
 
-def vary(labels: Labels, rng: random.Random) -> list[Label]:
-    opening = next((at for at, x in enumerate(labels) if x.sections != (OTHER,)), len(labels))
+def vary_all(reports: Sequence[Labels], rng: random.Random) -> list[Labels]:
+    continuations = [x for labels in reports for x in labels if x.continues and not x.embolism]
+    return [_vary(labels, continuations, rng) for labels in reports]
+
+
+def _vary(labels: Labels, continuations: Labels, rng: random.Random) -> list[Label]:
+    opening = labelled.opening(labels)
     preamble, blocks = _headed_preamble(labels[:opening], rng), _blocks(labels[opening:])
     if rng.random() < 0.3:
         rng.shuffle(blocks)
     if rng.random() < 0.3:
         blocks = [block for block in blocks if rng.random() < 0.7]
+
+    blocks = [_continued(block, continuations, rng) for block in _glued(blocks, rng)]
 
     findings_heading = rng.random() < 0.45
     default = FINDINGS_HEADING if findings_heading else ""
@@ -50,7 +58,7 @@ def vary(labels: Labels, rng: random.Random) -> list[Label]:
     for block in blocks:
         heading = _heading(block, style, rng) or default
         varied += [label._replace(heading=heading) for label in block]
-        if style < 0.15 and rng.random() < 0.08:
+        if style < 0.15 and rng.random() < 0.15:
             varied.append(_bare_normal(rng))
     return [_misspelt(label, rng) if rng.random() < 0.08 else label for label in varied]
 
@@ -64,6 +72,40 @@ def _blocks(labels: Labels) -> list[list[Label]]:
         else:
             blocks.append([label])
     return blocks
+
+
+def _is_finding(label: Label) -> bool:
+    return bool(label.sections) and label.sections != (OTHER,)
+
+
+def _glued(blocks: list[list[Label]], rng: random.Random) -> list[list[Label]]:
+    """Some neighbours as one sentence, so that a second section is noticed in a long one."""
+    glued: list[list[Label]] = []
+    for block in blocks:
+        pair = [*glued[-1], *block] if glued else []
+        if len(pair) == 2 and rng.random() < 0.1 and all(map(_is_finding, pair)):
+            first, second = pair
+            sections = tuple(dict.fromkeys(first.sections + second.sections))
+            glued[-1] = [
+                first._replace(
+                    text=first.text.rstrip(".") + rng.choice(_JOINS) + second.text,
+                    sections=sections,
+                    also=tuple(slug for slug in first.also + second.also if slug not in sections),
+                    embolism=first.embolism or second.embolism,
+                )
+            ]
+        else:
+            glued.append(block)
+    return glued
+
+
+def _continued(block: list[Label], continuations: Labels, rng: random.Random) -> list[Label]:
+    """Any continuation may follow any finding, so that its own words do not decide its section."""
+    last = block[-1]
+    if continuations and len(last.sections) == 1 and _is_finding(last) and rng.random() < 0.06:
+        text, embolism = rng.choice(continuations).text, None if last.embolism else last.embolism
+        return [*block, last._replace(text=text, embolism=embolism, continues=True)]
+    return block
 
 
 def _headed_preamble(labels: Labels, rng: random.Random) -> list[Label]:

@@ -9,20 +9,20 @@ from radsect import bundle, sections
 from radsect.bundle import Bundle, Thresholds
 from radsect.model import Model, Scores
 from radsect.report import Sentence
-from radsect_training import scoring
+from radsect_training import labelled, scoring
 from radsect_training.labelled import Label, LabelledReport
 from radsect_training.scoring import Judged
 
-_FLAGGED_SHARE = 0.065
-_EMBOLISM_RECALL = 0.998
+_FLAGGED_SHARE = 0.055
+_EMBOLISM_RECALL = 0.999
 _SECOND_SECTION_STEPS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 # Lower than the last, and most sentences about any vessel would join Pulmonary arteries.
 _EMBOLISM_STEPS = (0.2, 0.1, 0.05, 0.03, 0.02, 0.01, 0.005)
 
 
-def calibrated(model: Bundle, reports: Sequence[LabelledReport]) -> Bundle:
+def thresholds(model: Bundle, reports: Sequence[LabelledReport]) -> Thresholds:
     labels = [label for report in reports for label in report.sentences]
-    scores = Model(model).score([[(x.text, "") for x in report.sentences] for report in reports])
+    scores = Model(model).score(labelled.for_model(report.sentences for report in reports))
 
     def judged(**values: object) -> list[Judged]:
         return _judged(labels, scores, Thresholds.model_validate(values))
@@ -33,16 +33,13 @@ def calibrated(model: Bundle, reports: Sequence[LabelledReport]) -> Bundle:
     second = max(
         _SECOND_SECTION_STEPS, key=lambda at: sum(one.exact for one in judged(second_section=at))
     )
-    for embolism in _EMBOLISM_STEPS[:4]:
+    for embolism in _EMBOLISM_STEPS[:3]:
         found = judged(second_section=second, embolism=embolism)
         if np.mean([one.in_arteries for one in found if one.label.embolism]) >= _EMBOLISM_RECALL:
             break
     confident = round(float(np.quantile(confidences, _FLAGGED_SHARE)), 3)
-    return _with(
-        model,
-        Thresholds(
-            second_section=second, embolism=embolism, confident=confident, calibration=calibration
-        ),
+    return Thresholds(
+        second_section=second, embolism=embolism, confident=confident, calibration=calibration
     )
 
 
@@ -50,11 +47,11 @@ def keeping_recall(model: Bundle, base: Bundle, reports: Sequence[LabelledReport
     """The model, with its embolism threshold lowered until it finds as many emboli as its base."""
     wanted = _emboli_found(base, reports)
     for step in _EMBOLISM_STEPS:
-        thresholds = model.manifest.thresholds
-        if step < thresholds.embolism:
+        if step < model.manifest.thresholds.embolism:
             if _emboli_found(model, reports) >= wanted:
                 break
-            model = _with(model, thresholds.model_copy(update={"embolism": step}))
+            lowered = model.manifest.thresholds.model_copy(update={"embolism": step})
+            model = bundle.seal(model.files, model.manifest.version, lowered, {})
     return model
 
 
@@ -62,12 +59,8 @@ def _emboli_found(model: Bundle, reports: Sequence[LabelledReport]) -> int:
     return scoring.scores(scoring.judge(model, reports))["embolism recall"].right
 
 
-def _with(model: Bundle, thresholds: Thresholds) -> Bundle:
-    return bundle.seal(model.files, model.manifest.version, thresholds, model.manifest.scores)
-
-
-def _judged(labels: Sequence[Label], scores: Scores, thresholds: Thresholds) -> list[Judged]:
-    decisions = zip(labels, sections.decide(scores, thresholds), strict=True)
+def _judged(labels: Sequence[Label], scores: Scores, chosen: Thresholds) -> list[Judged]:
+    decisions = zip(labels, sections.decide(scores, chosen), strict=True)
     return [Judged(label, Sentence(label.text, 0, 0, *decision)) for label, decision in decisions]
 
 

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from radsect import features, sections
-from radsect_training import augment
+from radsect_training import augment, labelled
 from radsect_training.embedder import Embedder
 from radsect_training.labelled import Labels
 from radsect_training.network import Network
@@ -35,8 +35,7 @@ class Learner(nn.Module):
 
     def inputs(self, reports: Sequence[Labels]) -> dict[str, Tensor]:
         """The network's arguments, with a table of only the words that the reports use."""
-        prose = [[(label.text, label.heading) for label in labels] for labels in reports]
-        batch = features.pack(prose, self.embedder.lexicon)
+        batch = features.pack(labelled.for_model(reports), self.embedder.lexicon)
         numbers, windows = np.unique(batch.windows, return_inverse=True)
         arrays = batch._replace(windows=windows.reshape(-1, 3))._asdict()
         tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
@@ -58,11 +57,16 @@ class Schedule(NamedTuple):
     seed: int
 
 
+def seed(number: int) -> None:
+    """Makes what follows repeatable. Threads would sum gradients in a different order each run."""
+    torch.manual_seed(number)
+    torch.set_num_threads(1)
+
+
 def fit(
     learner: Learner, epoch_reports: Callable[[random.Random], list[Labels]], schedule: Schedule
 ) -> None:
-    """`epoch_reports` gives one epoch's reports. The same seed gives the same weights."""
-    torch.manual_seed(schedule.seed)
+    """`epoch_reports` gives one epoch's reports. Call `seed` before the learner is made."""
     rng = random.Random(schedule.seed)
     optimiser = torch.optim.AdamW(learner.parameters(), weight_decay=0.05, fused=True)
     learner.train()
@@ -85,7 +89,7 @@ def fit(
 def _batches(
     reports: list[Labels], words: Sequence[str], rng: random.Random
 ) -> Iterator[list[Labels]]:
-    varied: list[Labels] = [augment.vary(labels, rng) for labels in reports]
+    varied = augment.vary_all(reports, rng)
     varied += [augment.nonsense(words, rng) for _ in range(int(len(reports) * _NONSENSE_SHARE))]
     rng.shuffle(varied)
     batch: list[Labels] = []

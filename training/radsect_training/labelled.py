@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError, field_validator
 
 from radsect.edges import tables
 from radsect.errors import Rejection, SetupError
-from radsect.report import SECTIONS
+from radsect.report import OTHER, SECTIONS
 
 
 class Label(NamedTuple):
@@ -44,9 +44,26 @@ class LabelledReport(NamedTuple):
     sentences: Labels
 
 
+def for_model(reports: Iterable[Labels]) -> list[list[tuple[str, str]]]:
+    return [[(label.text, label.heading) for label in labels] for labels in reports]
+
+
+def opening(labels: Labels) -> int:
+    """How many sentences of history and technique stand before the findings."""
+    return next((at for at, x in enumerate(labels) if x.sections != (OTHER,)), len(labels))
+
+
 def as_prose(report_id: str, labels: Labels) -> LabelledReport:
-    """The sentences as a report with no headings, so that none can give a label away."""
-    return LabelledReport(report_id, "\n\n".join(label.text for label in labels), labels)
+    """A report without the headings that gave its labels, unless a sentence needs its heading."""
+    lines, findings = [], []
+    heading = ""
+    for at, label in enumerate(labels):
+        shown = label.heading if label.continues and label.heading != heading else ""
+        lines.append(f"{shown}: {label.text}" if shown else label.text)
+        heading = label.heading
+        if at >= opening(labels):
+            findings.append(label._replace(heading=shown))
+    return LabelledReport(report_id, "\n\n".join(lines), findings)
 
 
 class _StoredSentence(BaseModel):

@@ -15,19 +15,20 @@ _HOPS = 2  # With the first look, a section carries down three continuations.
 class Network(nn.Module):
     """Reads each sentence alone, then lets its heading and neighbours have a gated say."""
 
-    def __init__(self, with_context: bool = True) -> None:
+    def __init__(self, as_published: bool = False) -> None:
+        """`as_published` leaves only the paper's design: max-pooled filters over one sentence."""
         super().__init__()
-        self.with_context = with_context
+        self.as_published = as_published
         # A convolution of width 3, as a product with each token's window.
         self.convolution = nn.Linear(3 * DIMENSIONS, _FILTERS)
-        self.hidden = nn.Linear(_FILTERS, _HIDDEN)
+        self.hidden = nn.Linear(_FILTERS + DIMENSIONS, _HIDDEN)
         self.own = nn.Linear(_HIDDEN, sections.COLUMNS)
         self.gate = nn.Linear(_HIDDEN, 1)
         self.summary = nn.Linear(_HIDDEN, _SUMMARY)
         self.look = nn.Linear(4 * _SUMMARY, _SUMMARY)
         self.hop = nn.Linear(2 * _SUMMARY, _SUMMARY)
         self.from_context = nn.Linear(_SUMMARY, sections.COLUMNS)
-        self.dropout = nn.Dropout(0.2)
+        self.dropout = nn.Dropout(0.3)
 
     def forward(
         self, words: Tensor, windows: Tensor, owners: Tensor, context: Tensor, texts: Tensor
@@ -35,16 +36,20 @@ class Network(nn.Module):
         return self.scores(self.read(words, windows, owners, texts), context)[0]
 
     def read(self, words: Tensor, windows: Tensor, owners: Tensor, texts: Tensor) -> Tensor:
-        """Each text's strongest response to each filter."""
-        responses = self.convolution(nn.functional.embedding(windows, words).flatten(1))
-        return _max_pool(responses, owners, texts[:, None].expand(-1, responses.shape[1]))
+        """Each text's strongest response to each filter, then the drift of all its words."""
+        around = nn.functional.embedding(windows, words)
+        strongest = _pool(self.convolution(around.flatten(1)), owners, texts, "max")
+        total = _pool(nn.functional.embedding(windows[:, 1], words), owners, texts, "add")
+        length = _pool(torch.ones_like(owners, dtype=words.dtype)[:, None], owners, texts, "add")
+        drift = total / length.clamp(min=1).sqrt()
+        return torch.cat((strongest, 0 * drift if self.as_published else drift), 1)
 
     def scores(self, pooled: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
         """The sentences' scores with their context, and without."""
         state = self.hidden(self.dropout(pooled)).relu()
         count = context.shape[0]
         own = self.own(state[:count])
-        if not self.with_context:
+        if self.as_published:
             return own, own
         summary = self.summary(state).tanh()
         around = torch.cat((summary[:count], summary[context].flatten(1)), 1)
@@ -55,15 +60,15 @@ class Network(nn.Module):
         return own + self.gate(state[:count]).sigmoid() * self.from_context(carried), own
 
 
-def _max_pool(responses: Tensor, owners: Tensor, zeros: Tensor) -> Tensor:
-    """Starting from zero makes this a ReLU too."""
+def _pool(rows: Tensor, owners: Tensor, texts: Tensor, how: str) -> Tensor:
+    """Joins each text's rows. Starting from zero makes "max" a ReLU too."""
+    zeros = texts[:, None].expand(-1, rows.shape[1])
     if torch.onnx.is_in_onnx_export():
         # The exporter would choose ScatterElements, which onnxruntime runs one number at a time.
+        inputs = (zeros, owners[:, None], rows)
         return torch.onnx.ops.symbolic(
-            "ScatterND",
-            (zeros, owners[:, None], responses),
-            {"reduction": "max"},
-            dtype=zeros.dtype,
-            shape=zeros.shape,
+            "ScatterND", inputs, {"reduction": how}, dtype=zeros.dtype, shape=zeros.shape
         )
-    return zeros.scatter_reduce(0, owners[:, None].expand_as(responses), responses, "amax")
+    if how == "add":
+        return zeros.index_add(0, owners, rows)
+    return zeros.scatter_reduce(0, owners[:, None].expand_as(rows), rows, "amax")

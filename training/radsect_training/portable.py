@@ -14,6 +14,7 @@ from radsect import bundle
 from radsect.bundle import Bundle, Thresholds
 from radsect.features import Vocabulary
 from radsect.model import Model
+from radsect_training import labelled
 from radsect_training.embedder import Embedder
 from radsect_training.fit import Learner
 from radsect_training.labelled import Labels
@@ -36,7 +37,7 @@ def to_bundle(learner: Learner, samples: Sequence[Labels], thresholds: Threshold
     sealed = bundle.seal(files, CANDIDATE, thresholds, {})
     with torch.no_grad():
         expected = learner(samples)[0].numpy()
-    found = Model(sealed).score([[(x.text, x.heading) for x in labels] for labels in samples])
+    found = Model(sealed).score(labelled.for_model(samples))
     if not (gap := float(np.abs(found - expected).max())) <= _TOLERANCE:
         raise RuntimeError(f"the ONNX network differs from the trained one by {gap}")
     return sealed

@@ -25,6 +25,7 @@ HELD_OUT = (
 )
 
 _SLUGS = dict(zip("ALPMCBUTO", SECTIONS, strict=True))
+_CLOT = re.compile("embol|th?romb", re.IGNORECASE)
 _LINE = re.compile(r"([ALPMCBUTO]+)(?:/([ALPMCBUTO]+))?(!?)(\+?)\|(\S.*)")
 
 
@@ -63,17 +64,18 @@ def _report(lines: Iterable[str], name: str) -> list[Label]:
         if not found:
             raise ValueError(f"{name}.txt has a line that is not LABEL|sentence: {line}")
         sections, also, embolism, continues, text = found.groups("")
-        is_foreign = name == NOT_ENGLISH
-        labels.append(
-            Label(
-                lead_in + text.strip(),
-                () if is_foreign else tuple(_SLUGS[code] for code in sections),
-                tuple(_SLUGS[code] for code in also if code not in sections),
-                None if is_foreign else bool(embolism),
-                bool(continues) and not lead_in,
-                heading,
-                is_foreign,
-            )
+        label = Label(
+            lead_in + text.strip(),
+            tuple(_SLUGS[code] for code in sections),
+            tuple(_SLUGS[code] for code in also if code not in sections),
+            bool(embolism),
+            bool(continues) and not lead_in,
+            heading,
+            name == NOT_ENGLISH,
         )
+        if label.unfamiliar and _CLOT.search(text):
+            # These words look like English ones, which must not be taught to mean "other".
+            label = label._replace(sections=(), embolism=None)
+        labels.append(label)
         lead_in = ""
     return labels

@@ -1,0 +1,155 @@
+"""`train`, `evaluate` and `export`, as a site uses them."""
+
+import csv
+import random
+
+import orjson
+import pytest
+
+import radsect
+from radsect import bundle
+from radsect.report import SECTIONS
+from radsect_training import labelled, voices
+from radsect_training.labelled import Label
+from tests import services
+from tests.messages import oru
+
+# This site files sternal wires with its devices, and the shipped model with the bones.
+WIRES = [
+    f"{what} {how}."
+    for what in (
+        "Sternotomy wires",
+        "Median sternotomy wires",
+        "The sternal wires",
+        "Sternal cerclages",
+    )
+    for how in ("are intact", "are in place", "are noted", "are present", "are unchanged")
+]
+UNSEEN = "FINDINGS: Wires from an earlier sternotomy remain aligned."
+
+
+def headed_reports(count):
+    rng = random.Random(0)
+    reports = [
+        r for name in ("us-community", "uk-district", "pakistani") for r in voices.read(name)
+    ]
+    for labels in reports[:count]:
+        found = [x for x in labels if x.sections != ("other",) and "stern" not in x.text.lower()]
+        lines = [f"{SECTIONS[x.sections[0]].upper()}: {x.text}" for x in found]
+        lines += [f"Gadgets: {rng.choice(WIRES)}", "Whatnots: Nothing to add."]
+        yield "\n".join(["FINDINGS:", *lines])
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """A candidate, from reports that arrive as HL7, CSV, JSON Lines and text."""
+    folder = tmp_path_factory.mktemp("site")
+    (reports := folder / "reports").mkdir()
+    texts = list(headed_reports(100))
+    hl7 = [oru(text, f"A{n}", patient=f"P{n}") for n, text in enumerate(texts[:40])]
+    (reports / "feed.hl7").write_bytes(b"\r".join(hl7))
+    with (reports / "export.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("id", "text"), *enumerate(texts[40:70])])
+    rows = [orjson.dumps({"text": text}) for text in texts[70:99]]
+    (reports / "rows.jsonl").write_bytes(b"\n".join(rows))
+    (reports / "one.txt").write_text(texts[99])
+    arguments = ["train", reports, "--heading-sections", "Gadgets=lines-tubes", "--epochs", 5]
+    done = services.run(*arguments, "--out", folder / "candidate")
+    assert done.returncode == 0, done.stderr
+    return folder, arguments, done.stdout.decode()
+
+
+def test_train_lists_unmapped_headings_and_warns_of_patient_text(trained):
+    _, _, output = trained
+    assert "100 headed reports" in output
+    assert "'Whatnots': 100 sentences" in output
+    assert "can hold some of it" in output
+
+
+def test_a_site_teaches_a_convention_that_the_shipped_model_does_not_follow(trained, engine):
+    folder, _, _ = trained
+    done = services.run("export", folder / "candidate", "--out", folder / "v2", "--version", "2")
+    assert done.returncode == 0, done.stdout
+
+    (before,), (after,) = (
+        engine.convert(UNSEEN),
+        radsect.Engine(model=folder / "v2").convert(UNSEEN),
+    )
+    assert before.sentences[0].sections[0] == "soft-tissues-bones"
+    assert after.sentences[0].sections[0] == "lines-tubes"
+    assert after.model.version == "2"
+    assert {path.name for path in (folder / "v2").iterdir()} == {*bundle.FILES, bundle.MANIFEST}
+
+
+def test_the_same_seed_gives_the_same_model(trained):
+    folder, arguments, _ = trained
+    assert services.run(*arguments, "--out", folder / "again").returncode == 0
+    assert bundle.load(folder / "again").identity == bundle.load(folder / "candidate").identity
+
+
+def test_export_refuses_a_model_that_is_worse_on_the_sites_reports_unless_forced(trained, tmp_path):
+    folder, _, _ = trained
+    bundle.load().save(tmp_path / "old")
+    (tmp_path / "old/held-out.jsonl").write_bytes(
+        (folder / "candidate/held-out.jsonl").read_bytes()
+    )
+    line = ["export", tmp_path / "old", "--model", folder / "candidate", "--version", "3"]
+
+    refused = services.run(*line, "--out", tmp_path / "out")
+    assert refused.returncode == 1
+    assert b"WORSE modified on the site's" in refused.stdout
+    assert not (tmp_path / "out").exists()
+    assert services.run(*line, "--out", tmp_path / "out", "--force").returncode == 0
+
+
+def test_export_refuses_a_model_that_loses_embolism_recall(tmp_path):
+    shipped = bundle.load()
+    deaf = shipped.manifest.thresholds.model_copy(update={"embolism": 1.0, "second_section": 0.99})
+    bundle.seal(shipped.files, "deaf", deaf, {}).save(tmp_path / "deaf")
+    (tmp_path / "deaf/held-out.jsonl").touch()
+    done = services.run("export", tmp_path / "deaf", "--out", tmp_path / "out", "--version", "4")
+    assert done.returncode == 1
+    assert b"WORSE embolism recall" in done.stdout
+
+
+def test_train_refuses_reports_without_headings(tmp_path):
+    (tmp_path / "prose.txt").write_text("No embolus. The lungs are clear.")
+    done = services.run("train", tmp_path / "prose.txt", "--out", tmp_path / "out")
+    assert done.returncode == 2
+    assert b"anatomical headings" in done.stderr
+
+
+def test_evaluate_gives_scores_errors_and_a_page_in_which_markup_is_text(tmp_path):
+    labels = [
+        Label("No pulmonary embolism.", ("pulmonary-arteries",), embolism=True),
+        Label("The liver is <b>fatty</b>.", ("pleura",)),
+    ]
+    labelled.write(tmp_path / "gold.jsonl", [labelled.as_prose("r1", labels)])
+    done = services.run("evaluate", tmp_path / "gold.jsonl", "--html", tmp_path / "page.html")
+    output, page = done.stdout.decode(), (tmp_path / "page.html").read_text()
+    assert "modified         50.0% (1/2;" in output
+    assert "embolism recall  100.0% (1/1;" in output
+    assert "r1: pleura -> upper-abdomen" in output
+    assert "&lt;b&gt;fatty" in page
+    assert all(part in page for part in ("Confusion matrix", "Reliability", "against coverage"))
+
+
+def test_evaluate_names_the_line_of_a_bad_label(tmp_path):
+    record = {"text": "x", "sentences": [{"text": "x", "sections": ["kidneys"]}]}
+    (tmp_path / "gold.jsonl").write_bytes(b"\n" + orjson.dumps(record))
+    done = services.run("evaluate", tmp_path / "gold.jsonl")
+    assert done.returncode == 2
+    assert b"line 2: sentences.0.sections" in done.stderr
+
+
+def test_the_corpus_check_finds_a_reworded_copy_and_nothing_else(tmp_path):
+    own = next(x for r in voices.read("us-academic") for x in r if x.text.count(" ") > 20)
+    copy = own._replace(text=own.text.upper().replace(" ", " also ", 1))
+    fresh = Label(
+        "Seven quite different words follow one another here for no good reason.", ("other",)
+    )
+    for label, status in ((copy, 1), (fresh, 0)):
+        labelled.write(tmp_path / "gold.jsonl", [labelled.LabelledReport("r", label.text, [label])])
+        assert (
+            services.run("evaluate", "--check-corpus", tmp_path / "gold.jsonl").returncode == status
+        )
