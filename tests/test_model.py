@@ -29,6 +29,12 @@ def test_a_possible_embolus_joins_pulmonary_arteries_and_is_flagged():
     assert flags == ("low-confidence", "possible-embolism")
 
 
+def test_onnxruntime_leaves_no_telemetry_behind(tmp_path):
+    program = "import radsect; radsect.convert('No clot.')"
+    subprocess.run([sys.executable, "-c", program], env={"HOME": str(tmp_path)}, check=True)
+    assert not list(tmp_path.rglob("*"))
+
+
 def test_the_engine_does_not_import_torch_where_it_is_installed():
     program = "import sys, radsect; radsect.convert('No clot.'); print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"

@@ -1,5 +1,6 @@
 """radsect files the findings of chest CT reports under anatomical sections, as FHIR."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +8,9 @@ if TYPE_CHECKING:
     from radsect.consumer import read_report, section_sentences
     from radsect.edges.api import Engine, convert
     from radsect.report import SECTIONS, Outcome, Result, Sentence
+
+# onnxruntime reports its use to its makers unless this is set before it is imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = [
     "SECTIONS",
