@@ -21,6 +21,7 @@ def cut(text):
         ["A cyst of approx. 2 cm was seen by Dr. A. Nobody.", "It is simple."],
         ["Scar vs. Aspergillus, e.g. on image 4.", "The heart is normal."],
         ["No susp. embolus on the lt. side.", "Nodule no. 2 is smaller."],
+        ["Clot in the Rt. PA and Lt. PA.", "DDx. Artefact."],
         ["Findings suit M. avium.", "Known hepatitis C.", "The liver is smooth."],
         ["A nodule (series 2, im. 40).", "A cyst (see above).", "No more."],
         ['It has a "halo."', "No cavity."],

@@ -47,10 +47,10 @@ class Syntax:
         self._escapes = {ord(char): self.escape + key + self.escape for char, key in names.items()}
         escape = re.escape(self.escape)
         # The bytes of one character may each have an escape of their own.
-        hexadecimal = r"X(?:[0-9A-Fa-f]{2})++"
+        hexadecimal = r"X(?:[0-9A-Fa-f]{2})+"
         self._sequence = re.compile(
             rf"{escape}([{''.join(self._literals)}HN]"
-            rf"|{hexadecimal}(?:{escape}{escape}{hexadecimal}(?={escape}))*+"
+            rf"|{hexadecimal}(?:{escape}{escape}{hexadecimal}(?={escape}))*"
             rf"|(?i:\.(?:br|ce|fi|nf|(?:sp|sk|in|ti) ?[+-]?[0-9]{{0,3}}))){escape}"
         )
         self._approximately = re.compile(

@@ -15,7 +15,9 @@ from radsect.report import Part
 Span = tuple[int, int, Part | None]
 Recogniser = Callable[[str], Part | None]
 
-_ABBREVIATIONS = "approx appr dr drs prof mr mrs vs e.g i.e cf ca fig incl esp resp st susp".split()
+_ABBREVIATIONS = (
+    "approx appr dr drs prof mr mrs vs e.g i.e cf ca fig incl esp resp st st.p susp rt lt ddx"
+).split()
 _BEFORE_A_NUMBER = "no nos nr im img ser se seg max min".split()
 
 
@@ -44,7 +46,7 @@ _PIECE = re.compile(
                                        | (?=\s*\d)(?:{_after(_BEFORE_A_NUMBER)})
                                        | (?<=(?i:dr)\.[ ][A-Z]\.) )
               )
-        )*+
+        )*
         (?: (?P<stop>[.!?]["'”’)\]*]*) | (?P<colon>[-:]\**) )?
     )
     """,
@@ -179,7 +181,7 @@ def _was_wrapped(
         return False
     if next_word.istitle() and next_word[:2].isalpha():
         # A capital opens a sentence, unless the lines around show that the text is hard-wrapped.
-        is_wrapped = _WRAP.search(text, max(0, end - 600), end + 600)
+        is_wrapped = ". " in line or _WRAP.search(text, max(0, end - 600), end + 600)
         if not is_wrapped or _OPENER.match(next_word):
             return False
     is_full = (
