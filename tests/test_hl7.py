@@ -30,6 +30,7 @@ def with_delimiters(data, delimiters):
         (r"\.in+4\\.ti-2\\.nf\\H\No\N\\.sk 2\clot\.fi\.", "No clot."),
         (r"\XE289A4\ 4, \XE2\\X89\\XA4\ 5", "≤ 4, ≤ 5"),
         (r"\X41\\X4 and \Zlocal\ ", "A\\X4 and \\Zlocal\\"),
+        (r"odd \X414\.", "odd \\X414\\."),
         ("<4 mm <b>or</b> =SUM(1)", "<4 mm <b>or</b> =SUM(1)"),
     ],
 )

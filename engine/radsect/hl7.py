@@ -47,10 +47,10 @@ class Syntax:
         self._escapes = {ord(char): self.escape + key + self.escape for char, key in names.items()}
         escape = re.escape(self.escape)
         # The bytes of one character may each have an escape of their own.
-        hexadecimal = r"X(?:[0-9A-Fa-f]{2})+"
+        hexadecimal = r"X[0-9A-Fa-f]{2,}"
         self._sequence = re.compile(
             rf"{escape}([{''.join(self._literals)}HN]"
-            rf"|{hexadecimal}(?:{escape}{escape}{hexadecimal}(?={escape}))*"
+            rf"|{hexadecimal}(?:{escape}{escape}{hexadecimal}(?={escape})){{0,999}}"
             rf"|(?i:\.(?:br|ce|fi|nf|(?:sp|sk|in|ti) ?[+-]?[0-9]{{0,3}}))){escape}"
         )
         self._approximately = re.compile(
@@ -98,6 +98,8 @@ class Syntax:
             return self._literals[name]
         if name[0] == "X":
             digits = name[1:].replace(f"{self.escape * 2}X", "")
+            if len(digits) % 2:
+                return sequence[0]
             return decode(bytes.fromhex(digits), self.charset, "a hexadecimal escape")
         command = name[:3].lower()
         if command == ".sp" and name[3:].strip(" +") not in ("", "0", "1"):

@@ -1,7 +1,7 @@
 """Gathers one exam's report text from its OBX and NTE segments."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import groupby
@@ -34,7 +34,7 @@ _WHOLE_REPORT = re.compile(r"REPORT|RESULT|FINDING")
 _STUDY_DETAIL = re.compile(r"\b(?:113014|1138\d\d|\w*UID|DLP|CTDI\w*|DOSE)\b")
 _UID = re.compile(r"(?=.{16})[012](?:\.\d++){2,}")
 _QUANTITY = re.compile(r"[<>]?[\d.,]++ ?(?:m?Gy\S*+(?: ?cm)?|mSv)?", re.IGNORECASE)
-_OBX_LINE = itemgetter(2, 3, 11, 5)
+_OBX_LINE: Callable[[hl7.Segment], tuple[str, str, str, str]] = itemgetter(2, 3, 11, 5)
 _DELETED = "[deleted] "
 
 
