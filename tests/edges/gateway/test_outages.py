@@ -1,5 +1,6 @@
 """The gateway when Kafka, or the gateway itself, goes away."""
 
+import os
 import signal
 import time
 
@@ -36,6 +37,12 @@ def delivered(port, content):
     return sender
 
 
+def freeze(process):
+    process.send_signal(signal.SIGSTOP)
+    # On a busy machine its other threads run on for a while.
+    os.waitpid(process.pid, os.WUNTRACED)
+
+
 def in_hand(gateway):
     """Waits until a frame has gone to the producer, and has had time to reach the broker."""
     eventually(lambda: "radsect_mllp_buffered_bytes 0.0" not in gateway.get("/metrics").text)
@@ -59,7 +66,7 @@ def test_a_message_refused_in_an_outage_never_lands_after_a_later_version(own_ka
 
     # The first gateway is still cut off when the sender carries on by another way.
     in_hand(gateway)
-    gateway.process.send_signal(signal.SIGSTOP)
+    freeze(gateway.process)
     own_kafka.start()
     own_kafka.wait_until_listening()
     other = start_gateway(start, topics)
@@ -78,7 +85,7 @@ def test_a_broker_that_hangs_gets_no_aa_and_the_order_holds(own_kafka, topics, s
     gateway, other = start_gateway(start, topics, *options), start_gateway(start, topics)
     sender = delivered(other.port, oru(status="I"))
     hung = Sender(gateway.port)
-    own_kafka.process.send_signal(signal.SIGSTOP)
+    freeze(own_kafka.process)
     hung.write(framed(PRELIMINARY))
     assert hung.read() is None
     own_kafka.process.send_signal(signal.SIGCONT)
@@ -93,10 +100,10 @@ def test_a_resend_after_a_crash_before_the_ack_gives_the_same_report(own_kafka, 
     start("run", env=topics.env)
     gateway = start_gateway(start, topics, "--write-timeout-seconds", 60)
     sender = delivered(gateway.port, message(msh(f9="ADT^A01"), pid()))
-    own_kafka.process.send_signal(signal.SIGSTOP)
+    freeze(own_kafka.process)
     sender.write(framed(FINAL))
     in_hand(gateway)
-    gateway.process.send_signal(signal.SIGSTOP)
+    freeze(gateway.process)
     own_kafka.process.send_signal(signal.SIGCONT)
     eventually(lambda: FINAL in stored(topics))
     gateway.kill()
@@ -110,7 +117,7 @@ def test_a_resend_after_a_crash_before_the_ack_gives_the_same_report(own_kafka, 
 def test_sigterm_answers_the_message_in_hand_and_takes_no_more(own_kafka, topics, start):
     gateway = start_gateway(start, topics, "--write-timeout-seconds", 60)
     idle, busy = delivered(gateway.port, PRELIMINARY), Sender(gateway.port)
-    own_kafka.process.send_signal(signal.SIGSTOP)
+    freeze(own_kafka.process)
     busy.write(framed(FINAL))
     in_hand(gateway)
     gateway.process.terminate()
