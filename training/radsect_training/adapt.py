@@ -25,6 +25,7 @@ _CORRECTIONS_AN_EPOCH = 40
 # The corpus's sentences that are this like a sentence which the site files elsewhere are left out.
 _ALIKE = 0.7
 _MOST_SILENCED = 2000
+_PLAIN_EMBOLUS = 0.8
 
 
 class Candidate(NamedTuple):
@@ -45,7 +46,9 @@ def adapt(
     # Held-out text that was also trained on would flatter the new model.
     distinct = {tuple(label.text for label in labels): (who, labels) for who, labels in reports}
     headed, held_out = _split([(who, _reconciled(learner, x)) for who, x in distinct.values()])
-    reviewed = [(correction.report_id, _in_context(correction)) for correction in corrections]
+    reviewed = [
+        (correction.report_id, _in_context(learner, correction)) for correction in corrections
+    ]
     corrected = [labels for _, labels in reviewed]
     if len(reviewed) >= _FEWEST_CORRECTIONS_TO_HOLD_OUT:
         corrected, unseen = _split(reviewed)
@@ -58,7 +61,7 @@ def adapt(
         return [*headed, *corrected * repeats, *replayed]
 
     fit.fit(learner, epoch_reports, fit.Schedule(epochs, _LEARNING_RATE, seed))
-    trained = portable.to_bundle(learner, corpus[:20], base.manifest.thresholds)
+    trained = portable.to_bundle(learner, corpus[::20], base.manifest.thresholds)
     prose = [labelled.as_prose(f"held-out-{n}", labels) for n, labels in enumerate(held_out, 1)]
     return Candidate(calibrate.keeping_recall(trained, base, voices.held_out_reports()), prose)
 
@@ -71,15 +74,20 @@ def _split(reports: Sequence[tuple[str, Labels]]) -> tuple[list[Labels], list[La
     return sides
 
 
-def _in_context(correction: Correction) -> Labels:
+@torch.no_grad()
+def _in_context(learner: Learner, correction: Correction) -> Labels:
     """The reviewed sentence between its neighbours, whose sections are not known."""
-    embolism = None if PULMONARY_ARTERIES in correction.sections else False
-    own = Label(correction.text, correction.sections, (), embolism, False, correction.heading)
+    # A reviewer does not rank sections, so the model's own order stands.
+    label = Label(correction.text, (), heading=correction.heading)
+    (scores,) = learner([[label]])[1]
+    ranked = sorted(correction.sections, key=lambda slug: -scores[sections.SLUGS.index(slug)])
+    embolism = None if PULMONARY_ARTERIES in ranked else False
+    label = _keeping_embolus(label._replace(sections=tuple(ranked), embolism=embolism), scores)
     before, after = (
         [Label(text, (), (), None)] if text else []
         for text in (correction.before, correction.after)
     )
-    return [*before, own, *after]
+    return [*before, label, *after]
 
 
 @torch.no_grad()
@@ -91,16 +99,19 @@ def _reconciled(learner: Learner, labels: Labels) -> Labels:
         members = zip(sections.SLUGS, scores[sections.MEMBER].tolist(), strict=True)
         found = [slug for slug, logit in members if logit > 0]
         if agrees := any(slug in label.accepted for slug in found):
-            label = label._replace(
-                also=label.also + tuple(s for s in found if s not in label.accepted)
-            )
-        if label.accepted and own[sections.EMBOLISM] > 0:
-            # No convention may file an embolus away from Pulmonary arteries.
-            also = tuple(slug for slug in label.accepted if slug != PULMONARY_ARTERIES)
-            label = label._replace(sections=(PULMONARY_ARTERIES,), also=also, embolism=True)
+            further = tuple(slug for slug in found if slug not in label.accepted)
+            label = label._replace(also=label.also + further)
         is_bare = label.text.count(" ") < 3 and _first(own) not in label.accepted
-        reconciled.append(label._replace(continues=agrees and is_bare))
+        reconciled.append(_keeping_embolus(label, own)._replace(continues=agrees and is_bare))
     return reconciled
+
+
+def _keeping_embolus(label: Label, scores: Tensor) -> Label:
+    """No convention and no reviewer's slip may file a plain embolus away from its section."""
+    if not label.accepted or scores[sections.EMBOLISM].sigmoid() < _PLAIN_EMBOLUS:
+        return label
+    also = tuple(slug for slug in label.accepted if slug != PULMONARY_ARTERIES)
+    return label._replace(sections=(PULMONARY_ARTERIES,), also=also, embolism=True)
 
 
 def _first(scores: Tensor) -> str:

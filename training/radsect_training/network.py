@@ -39,7 +39,7 @@ class Network(nn.Module):
         """Each text's strongest response to each filter, then the drift of all its words."""
         around = nn.functional.embedding(windows, words)
         strongest = _pool(self.convolution(around.flatten(1)), owners, texts, "max")
-        total = _pool(nn.functional.embedding(windows[:, 1], words), owners, texts, "add")
+        total = _pool(around[:, 1], owners, texts, "add")
         length = _pool(torch.ones_like(owners, dtype=words.dtype)[:, None], owners, texts, "add")
         drift = total / length.clamp(min=1).sqrt()
         return torch.cat((strongest, 0 * drift if self.as_published else drift), 1)

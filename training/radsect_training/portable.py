@@ -14,15 +14,17 @@ from radsect import bundle
 from radsect.bundle import Bundle, Thresholds
 from radsect.features import Vocabulary
 from radsect.model import Model
+from radsect.sections import sigmoid
 from radsect_training import labelled
 from radsect_training.embedder import Embedder
 from radsect_training.fit import Learner
 from radsect_training.labelled import Labels
 from radsect_training.network import Network
+from radsect_training.quantise import with_integer_convolution
 
 CANDIDATE = "candidate"
-# The embedding table is stored at half precision, which moves a logit by a few hundredths.
-_TOLERANCE = 0.1
+_TOLERANCE = 0.01  # The embedding table is stored at half precision.
+_INTEGER_TOLERANCE = 0.2
 
 
 def to_bundle(learner: Learner, samples: Sequence[Labels], thresholds: Thresholds) -> Bundle:
@@ -34,12 +36,14 @@ def to_bundle(learner: Learner, samples: Sequence[Labels], thresholds: Threshold
         bundle.EMBEDDINGS: _npy(learner.embedder.table()),
         bundle.WEIGHTS: _npz(learner.network),
     }
-    sealed = bundle.seal(files, CANDIDATE, thresholds, {})
     with torch.no_grad():
-        expected = learner(samples)[0].numpy()
-    found = Model(sealed).score(labelled.for_model(samples))
-    if not (gap := float(np.abs(found - expected).max())) <= _TOLERANCE:
-        raise RuntimeError(f"the ONNX network differs from the trained one by {gap}")
+        expected, words = learner(samples)[0].numpy(), learner.inputs(samples)["words"].numpy()
+    integer = files | {bundle.NETWORK: with_integer_convolution(files[bundle.NETWORK], words)}
+    for version, tolerance in ((files, _TOLERANCE), (integer, _INTEGER_TOLERANCE)):
+        sealed = bundle.seal(version, CANDIDATE, thresholds, {})
+        found = Model(sealed).score(labelled.for_model(samples))
+        if not (gap := float(np.abs(sigmoid(found) - sigmoid(expected)).max())) <= tolerance:
+            raise RuntimeError(f"a probability differs by {gap} between torch and ONNX")
     return sealed
 
 

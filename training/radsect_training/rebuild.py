@@ -30,7 +30,7 @@ def rebuild(out: Path, seed: int, as_published: bool) -> None:
     learner = fit.Learner(embedder, Network(as_published))
     fit.fit(learner, lambda _: reports, fit.Schedule(_EPOCHS, _LEARNING_RATE, seed))
 
-    trained = portable.to_bundle(learner, reports[:50], bundle.Thresholds())
+    trained = portable.to_bundle(learner, reports[::20], bundle.Thresholds())
     thresholds = calibrate.thresholds(trained, held_out)
     version = "as-published" if as_published else VERSION
     if as_published:
