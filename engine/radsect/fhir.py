@@ -232,9 +232,11 @@ def _component(sentence: Sentence) -> Json:
 
 
 def _narrative(result: Result, report: Report, sections: dict[str, list[Sentence]]) -> str:
+    # A sentence has no line break, so the sections can be escaped together.
+    said = _escaped("\n".join([as_paragraph(sentences) for sentences in sections.values()]))
     blocks = [
-        f"<h3>{SECTIONS[slug]}</h3><p>{_escaped(as_paragraph(sentences))}</p>"
-        for slug, sentences in sections.items()
+        f"<h3>{SECTIONS[slug]}</h3><p>{paragraph}</p>"
+        for slug, paragraph in zip(sections, said.split("<br/>"), strict=False)
     ]
     if not sections:
         blocks.append(f"<p>{_escaped(report.text or 'The message has no text.')}</p>")

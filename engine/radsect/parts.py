@@ -38,19 +38,17 @@ class Layout(NamedTuple):
     conclusion: str
     #: Whether any sentence stands under a findings heading.
     headed: bool
+    #: Whether they all do, so that the model has no say in which are findings.
+    is_plain: bool
 
 
-class _Block(NamedTuple):
-    """A heading and the sentences up to the next. An OBX-3 mark is a heading with no text."""
-
-    opens: Part
-    start: int
-    end: int
-    spans: list[Span]
+#: A heading's part, start and end, and the sentences up to the next. An OBX-3 mark has no length.
+_Block = tuple[Part, int, int, list[Span]]
 
 
 _OPENS_FINDINGS = frozenset({Part.FINDINGS, Part.FINDINGS_AND_IMPRESSION})
 _PREAMBLE = frozenset({Part.HISTORY, Part.TECHNIQUE})
+_NO_HEADINGS = frozenset({Part.ORNAMENT, Part.SIGNATURE})
 _KEEPS_PART = frozenset({Part.SUBHEADING, Part.DIAGNOSIS})
 _CLAIMS = {
     Part.BODY: Claim.UNCLAIMED,
@@ -100,11 +98,19 @@ def lay_out(report: Report, recognise: Recogniser) -> Layout:
         if part is not Part.IMPRESSION or findings_at < 0:
             runs += (headed, heading, _CLAIMS[part]), (spans[len(headed) :], "", _CLAIMS[part])
     passages = [
-        Passage(" ".join(text[start:end].split()), start, end, heading, claim)
+        Passage(
+            said if said.isprintable() and "  " not in said else " ".join(said.split()),
+            start,
+            end,
+            heading,
+            claim,
+        )
         for spans, heading, claim in runs
         for start, end, _ in spans
+        if (said := text[start:end])
     ]
-    return Layout(passages, _conclusion(*quoted.values()), findings_at >= 0)
+    is_plain = all(claim is Claim.FINDINGS for spans, _, claim in runs if spans)
+    return Layout(passages, _conclusion(*quoted.values()), findings_at >= 0, is_plain)
 
 
 def as_prose(passages: list[Passage]) -> list[tuple[str, str]]:
@@ -116,21 +122,25 @@ def as_prose(passages: list[Passage]) -> list[tuple[str, str]]:
 
 
 def _blocks(report: Report, recognise: Recogniser) -> list[_Block]:
-    blocks = [_Block(Part.BODY, 0, 0, [])]
-    spans = blocks[0].spans
+    blocks: list[_Block] = []
+    spans: list[Span] = []
     for span in _spans(report, recognise):
         start, end, opens = span
         if opens is None:
+            if not blocks:
+                blocks.append((Part.BODY, 0, 0, spans))
             spans.append(span)
-        # An addendum's signature may stand above its text.
-        elif opens is Part.ORNAMENT or (
-            opens is Part.SIGNATURE and blocks[-1].opens is Part.ADDENDUM and not spans
-        ):
-            continue
-        else:
+        elif opens not in _NO_HEADINGS or not _passed_over(opens, blocks):
             spans = []
-            blocks.append(_Block(opens, start, end, spans))
+            blocks.append((opens, start, end, spans))
     return blocks
+
+
+def _passed_over(opens: Part, blocks: list[_Block]) -> bool:
+    """Ornaments open nothing, and an addendum's signature may stand above its text."""
+    return opens is Part.ORNAMENT or any(
+        before is Part.ADDENDUM and not spans for before, _, _, spans in blocks[-1:]
+    )
 
 
 def _spans(report: Report, recognise: Recogniser) -> list[Span]:

@@ -1,7 +1,7 @@
 """Bytes or text in, one outcome for each report out. Every interface calls this."""
 
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import PurePath
 from typing import NamedTuple
@@ -62,7 +62,9 @@ class Pipeline:
             return [[Result.rejected(Rejection(Reason.INTERNAL_ERROR, detail))]]
 
     def _process(self, inputs: Sequence[Input]) -> list[list[Result]]:
-        prepared = [[self._prepare(item) for item in read(one, self.site)] for one in inputs]
+        # One stage at a time keeps each stage's code in the CPU's caches.
+        reports = [read(one, self.site) for one in inputs]
+        prepared = [[self._prepare(item) for item in items] for items in reports]
         drafts = [item for items in prepared for item in items if isinstance(item, _Draft)]
         sectioned = self._section(drafts)
         return [
@@ -150,9 +152,11 @@ def _groups(drafts: list[_Draft]) -> Iterator[list[_Draft]]:
 
 def _findings(layout: Layout, decisions: list[sections.Decision]) -> tuple[Sentence, ...]:
     """The sentences to publish, now that the model has had its say on the doubtful ones."""
-    pairs = list(zip(layout.passages, decisions, strict=True))
-    if any(passage.claim is not Claim.FINDINGS for passage in layout.passages):
-        pairs = _settled(pairs, layout.headed)
+    pairs: Iterable[tuple[Passage, sections.Decision]] = zip(
+        layout.passages, decisions, strict=True
+    )
+    if not layout.is_plain:
+        pairs = _settled(list(pairs), layout.headed)
     return tuple(
         [
             Sentence(text, start, end, filed, confidence, flags, heading)
@@ -189,17 +193,19 @@ def _settled(
 
 
 def review_reasons(report: Report, sentences: Sequence[Sentence]) -> tuple[str, ...]:
-    flags = {flag for sentence in sentences for flag in sentence.flags}
-    has_findings = any(
-        sentence.sections != _ONLY_OTHER
-        and "impression" not in sentence.flags
-        and "addendum" not in sentence.flags
-        for sentence in sentences
-    )
+    flags: set[str] = set()
+    has_findings = has_arteries = False
+    for _, _, _, filed, _, own, _ in sentences:
+        if own:
+            flags.update(own)
+        has_arteries = has_arteries or PULMONARY_ARTERIES in filed
+        has_findings = has_findings or not (
+            filed == _ONLY_OTHER or "impression" in own or "addendum" in own
+        )
     applies = {
         LOW_CONFIDENCE: LOW_CONFIDENCE in flags,
         "no-findings": not has_findings,
-        "no-pulmonary-arteries": not any(PULMONARY_ARTERIES in s.sections for s in sentences),
+        "no-pulmonary-arteries": not has_arteries,
         "unknown-exam": report.exam is Exam.UNKNOWN,
         "addendum": "addendum" in flags,
         "unreadable-time": report.unreadable_time,

@@ -53,9 +53,9 @@ def decide(scores: Scores, thresholds: Thresholds) -> list[Decision]:
     ]
     for row in np.flatnonzero(flagged | (members.sum(axis=1) > 1)).tolist():
         (leader,), sure, _ = decisions[row]
-        strength = dict(zip(SLUGS, scores[row, MEMBER].tolist(), strict=True))
-        others = [s for s, held in zip(SLUGS, members[row], strict=True) if held and s != leader]
-        sections = (leader, *sorted(others, key=strength.__getitem__, reverse=True))
+        held = zip(scores[row, MEMBER].tolist(), SLUGS, members[row].tolist(), strict=True)
+        others = sorted([each for each in held if each[2] and each[1] != leader], reverse=True)
+        sections = (leader, *[slug for _, slug, _ in others])
         flags: tuple[str, ...] = (LOW_CONFIDENCE,) if flagged[row] else ()
         if doubted[row]:
             sections, flags = (*sections, PULMONARY_ARTERIES), (*flags, "possible-embolism")

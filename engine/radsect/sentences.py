@@ -42,7 +42,8 @@ _PIECE = re.compile(
           | [!?](?![ ]+[A-Z]|[ ]*(?:\n|$))
           | \.(?: (?=[^\sA-Z"'”’)\]*]|["'”’)\]*]+[^\s"'”’)\]*]) # 3.5
                 | (?=[A-Z])(?:(?<![\w)]{{2}}\.)(?<!\d\.)|(?![A-Z][A-Za-z ])) # M.D, not clear.The
-                | (?![^\S\n]*\n\s*\n) (?: {_after(_ABBREVIATIONS)}
+                | (?<![a-z]{{7}}\.)
+                  (?![^\S\n]*\n\s*\n) (?: {_after(_ABBREVIATIONS)}
                                        | (?=\s*\d)(?:{_after(_BEFORE_A_NUMBER)})
                                        | (?<=(?i:dr)\.[ ][A-Z]\.) )
               )
@@ -53,12 +54,12 @@ _PIECE = re.compile(
     re.VERBOSE,
 )
 _SIGNATURE = re.compile(
-    r"\W*(?:(?:this )?(?:document |report |study |exam )?(?:has been |was )?"
+    r"\W*+(?:(?:this )?(?:document |report |study |exam )?(?:has been |was )?"
     r"(?:electronically |digitally |e-)?"
     r"(?:signed|dictated|transcribed|verified|approved|authori[sz]ed|reported|interpreted|read"
     r"|requested|finali[sz]ed|pending review)"
     r"(?: and \w+)?(?: by\b| ?:)|electronically signed\b|signature ?:)",
-    re.IGNORECASE,
+    re.IGNORECASE | re.ASCII,
 )
 # A heading that follows other text on its line, as when line breaks were lost on the way.
 _TRAILING_HEADING = re.compile(
@@ -130,8 +131,9 @@ def split(text: str, recognise: Recogniser) -> list[Span]:
 def _sentence(text: str, start: int, end: int) -> Span:
     if end - start > limits.SENTENCE_CHARACTERS:
         raise limits.too_large("characters in a sentence", limits.SENTENCE_CHARACTERS)
-    is_signature = end - start < _LONGEST_SIGNATURE and _SIGNATURE.match(text, start, end)
-    return start, end, Part.SIGNATURE if is_signature else None
+    if end - start < _LONGEST_SIGNATURE and _SIGNATURE.match(text, start, end):
+        return start, end, Part.SIGNATURE
+    return start, end, None
 
 
 def _heading(

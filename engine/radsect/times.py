@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from functools import cache
 
 # HL7's DTM, and ISO 8601, which some interface engines write in its place.
 _TIME = re.compile(
@@ -36,10 +37,15 @@ def to_fhir(value: str, default_zone: tzinfo) -> str | None:
     if not hour:
         return "-".join(filter(None, (year, month, day)))
     zone = _zone(offset) if offset else default_zone
-    minutes = (zone.utcoffset(moment) or timedelta()) // timedelta(minutes=1)
     if fraction and int(fraction[:6]):
         local += f".{fraction[:6]}"
-    return f"{local}{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
+    return local + _written(zone.utcoffset(moment))
+
+
+@cache
+def _written(offset: timedelta | None) -> str:
+    minutes = (offset or timedelta()) // timedelta(minutes=1)
+    return f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
 
 
 def _zone(offset: str) -> tzinfo:
