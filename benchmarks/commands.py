@@ -1,0 +1,50 @@
+"""The command line, start-up included."""
+
+import csv
+import itertools
+import statistics
+from typing import get_args
+
+from benchmarks import feed, runs
+from radsect.formats import FormatName
+from radsect.report import SECTIONS
+from radsect_training import voices
+from tests.services import RADSECT
+
+
+def run(folder):
+    runs.table("Commands", ["command", "reports", "seconds", "reports/s", "peak MB"], _rows(folder))
+
+
+def _rows(folder):
+    one, thousand, many = (feed.write(folder / f"{n}.hl7", n) for n in (1, 1000, 100_000))
+    long = feed.write(folder / "long.hl7", 10_000, length=10)
+    yield _row("`--help`", 0, "--help", repeats=7)
+    yield _row("`convert`", 1, "convert", one, repeats=5)
+    yield _row("`convert`", 1000, "convert", thousand, repeats=3)
+    for form in get_args(FormatName):
+        yield _row(f"`convert --to {form}`", 100_000, "convert", "--to", form, many)
+    yield _row("`convert --jobs 2`", 100_000, "convert", "--jobs", 2, many)
+    yield _row("`convert`, ten times as long", 10_000, "convert", long)
+    yield _row("`convert`, CSV", 100_000, "convert", _csv(folder / "a.csv", feed.texts(100_000)))
+    headed = _csv(folder / "headed.csv", itertools.islice(_headed_texts(), 500))
+    yield _row("`train`", 500, "train", headed, "--out", folder / "candidate")
+
+
+def _row(name, count, *arguments, repeats=1):
+    done = [runs.measure([*RADSECT, *arguments]) for _ in range(repeats)]
+    seconds = statistics.median(one.seconds for one in done)
+    return name, f"{count:,}", seconds, count / seconds if count > 1 else "", done[0].peak_mb
+
+
+def _csv(path, texts):
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows(itertools.chain([("id", "text")], enumerate(texts)))
+    return path
+
+
+def _headed_texts():
+    for name in voices.names():
+        for labels in voices.read(name):
+            lines = [f"{SECTIONS[x.sections[0]]}: {x.text}" for x in labels if x.sections]
+            yield "\n".join(["FINDINGS:", *lines])
