@@ -1,4 +1,4 @@
-"""Every fault, several times over, on three brokers with the default time-outs."""
+"""Every fault, several times over, on three brokers."""
 
 import statistics
 import sys
@@ -11,7 +11,7 @@ import click
 
 from radsect.edges import broker
 from tests.faults.ledger import Balance
-from tests.faults.site import site
+from tests.faults.site import HASTY_BROKERS, HASTY_WORKERS, site
 from tests.faults.trial import FAULTS, Trial
 
 
@@ -20,15 +20,18 @@ from tests.faults.trial import FAULTS, Trial
 @click.option("--rounds", default=4, show_default=True, help=f"Each has {len(FAULTS)} faults.")
 @click.option("--per-second", default=100, show_default=True, help="Reports sent each second.")
 @click.option("--seed", default=1, show_default=True)
+@click.option("--hasty", is_flag=True, help="Use short time-outs in place of the defaults.")
 @click.option("--model", help="A bundle, in place of the shipped one.")
-def long_run(reports, rounds, per_second, seed, model):
+def long_run(reports, rounds, per_second, seed, hasty, model):
     """Fails unless the ledger balances."""
     broker.exit_on_sigterm()
     folder = Path(tempfile.mkdtemp(prefix="radsect-faults-"))
     click.echo(f"The workers' logs are in {folder}.")
-    env = {"RADSECT_MODEL": model} if model else {}
+    properties, env = (HASTY_BROKERS, HASTY_WORKERS) if hasty else ({}, {})
+    if model:
+        env = env | {"RADSECT_MODEL": model}
     waits = defaultdict(list)
-    with site(3, {}) as ours, closing(Trial(ours, folder, seed, per_second, env)) as trial:
+    with site(3, properties) as ours, closing(Trial(ours, folder, seed, per_second, env)) as trial:
         for _ in range(rounds):
             for fault in trial.chance.sample(FAULTS, len(FAULTS)):
                 waits[fault.__name__].append(wait := trial.suffer(fault))

@@ -1,6 +1,7 @@
 """A real Apache Kafka on loopback, for `radsect broker`, the demo and the tests."""
 
 import base64
+import random
 import signal
 import socket
 import subprocess
@@ -31,11 +32,16 @@ _JVM = (
     "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
 )
 _START_SECONDS = 180
+# Each is offered once. They lie below the ports that systems give to outgoing connections, one of
+# which could otherwise take a port while its broker starts or restarts.
+_PORTS = iter(random.sample(range(20_000, 32_000), 2000))
 
 
 def free_port() -> int:
-    with socket.create_server((HOST, 0)) as listener:
-        return int(listener.getsockname()[1])
+    for port in _PORTS:
+        with suppress(OSError), socket.create_server((HOST, port)):
+            return port
+    raise SetupError("no port on loopback is free")
 
 
 class Broker:

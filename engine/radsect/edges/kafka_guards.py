@@ -1,6 +1,6 @@
 """Mends kafka-python where its public interface offers no guard. docs/reliability.md says why.
 
-Only this file touches the library's private names. pyproject.toml pins its minor version, and
+This file uses the library's private names, so pyproject.toml pins its minor version, and
 tests/faults/test_client.py tries each guard on a real broker.
 """
 
