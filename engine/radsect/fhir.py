@@ -260,6 +260,6 @@ def _escaped(text: str) -> str:
 
 def _printable(json: bytes) -> bytes:
     """Shows control characters as U+FFFD. `presentedForm` is base64, and keeps them as sent."""
-    if json.isascii() and not _MAYBE_FORBIDDEN.search(json):
+    if not _MAYBE_FORBIDDEN.search(json) and b"\xef" not in json:
         return json
     return _FORBIDDEN.sub(lambda found: found[1] or "\ufffd".encode(), json)

@@ -30,22 +30,21 @@ _TECHNIQUE = _words(
 )
 _FURTHER = _words(
     "other others additional incidental miscellaneous misc ancillary associated further remaining "
-    "secondary etc extra non comment comments note notes remarks recommendation recommendations quality "
-    "limitations"
+    "secondary etc extra non comment comments note notes remarks recommendation recommendations "
+    "quality limitations"
 )
 _ANATOMY = _words(
-    "pulmonary artery arteries arterial vasculature vascular vessel vessels circulation tree "
-    "lung lungs parenchyma parenchymal airway airways trachea tracheobronchial bronchi bronchial "
-    "pleura pleurae pleural diaphragm diaphragms "
-    "mediastinum mediastinal hila hilum hilar lymph node nodes nodal lymphatic lymphatics "
-    "esophagus oesophagus thymus thyroid neck axilla axillae axillary supraclavicular inlet "
-    "heart cardiac cardiovascular cardiomediastinal cardiomediastinum pericardium pericardial "
-    "aorta aortic coronary coronaries veins venous valves chambers "
-    "parietal parts bone bones bony osseous skeleton skeletal musculoskeletal msk spine ribs tissue tissues wall "
-    "breast breasts muscles subcutaneous extrathoracic extrapulmonary nonvascular "
-    "abdomen abdominal subdiaphragmatic infradiaphragmatic pelvis liver spleen pancreas kidneys "
-    "adrenal adrenals gallbladder biliary hepatobiliary stomach bowel peritoneum retroperitoneum "
-    "lines tubes devices catheters drains hardware apparatus"
+    "pulmonary artery arteries arterial vasculature vascular vessel vessels circulation tree lung "
+    "lungs parenchyma parenchymal airway airways trachea tracheobronchial bronchi bronchial pleura "
+    "pleurae pleural diaphragm diaphragms mediastinum mediastinal hila hilum hilar lymph node "
+    "nodes nodal lymphatic lymphatics esophagus oesophagus thymus thyroid neck axilla axillae "
+    "axillary supraclavicular inlet heart cardiac cardiovascular cardiomediastinal "
+    "cardiomediastinum pericardium pericardial aorta aortic coronary coronaries veins venous "
+    "valves chambers parietal parts bone bones bony osseous skeleton skeletal musculoskeletal msk "
+    "spine ribs tissue tissues wall breast breasts muscles subcutaneous extrathoracic "
+    "extrapulmonary nonvascular abdomen abdominal subdiaphragmatic infradiaphragmatic pelvis liver "
+    "spleen pancreas kidneys adrenal adrenals gallbladder biliary hepatobiliary stomach bowel "
+    "peritoneum retroperitoneum lines tubes devices catheters drains hardware apparatus"
 )
 _EXAM_NAME = _words("ct cta ctpa hrct msct chest thorax thoracic angiogram angiography scan")
 _VERSION = _words("final preliminary original radiology end")

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from radsect import bundle
+from radsect_models import SHIPPED
 from radsect_training import calibrate, fit, gate, portable, pretrained, scoring, voices
 from radsect_training.embedder import Embedder
 from radsect_training.network import Network
@@ -15,12 +16,12 @@ _LEARNING_RATE = 4e-3
 
 
 @click.command()
-@click.option("--out", type=Path, default=bundle.SHIPPED, help="Where to write the bundle.")
+@click.option("--out", type=Path, default=SHIPPED, help="Where to write the bundle.")
 @click.option("--seed", default=0)
 @click.option("--as-published", is_flag=True, help="Train the paper's design, as a baseline.")
 def rebuild(out: Path, seed: int, as_published: bool) -> None:
     """Train on the corpus, and choose thresholds on its held-out voices."""
-    if as_published and out == bundle.SHIPPED:
+    if as_published and out == SHIPPED:
         raise click.UsageError("Give the baseline an --out folder of its own.")
     fit.seed(seed)
     reports, held_out = voices.training_reports(), voices.held_out_reports()

@@ -1,19 +1,19 @@
 """Kafka clients, with the settings that keep a report from being lost, doubled or logged."""
 
 import re
-import ssl
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
+from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition, errors
 from kafka.admin import ConfigResource, ConfigResourceType
 from prometheus_client import Counter, Gauge
 from pydantic import Field, FilePath, SecretStr, field_validator, model_validator
 
 from radsect import limits
 from radsect.edges import kafka_guards
+from radsect.edges.connections import client_tls
 from radsect.edges.health import Health
 from radsect.edges.logs import log
 from radsect.edges.settings import Settings
@@ -99,22 +99,14 @@ class KafkaSettings(Settings):
             "bootstrap_timeout_ms": 10_000,
         }
         if "SSL" in self.kafka_security:
-            config["ssl_context"] = self._tls()
+            config["ssl_context"] = client_tls(
+                "kafka", self.kafka_ca, self.kafka_certificate, self.kafka_key
+            )
         if self.kafka_password:
             config["sasl_mechanism"] = self.kafka_mechanism
             config["sasl_plain_username"] = self.kafka_username
             config["sasl_plain_password"] = self.kafka_password.get_secret_value()
         return config
-
-    def _tls(self) -> ssl.SSLContext:
-        try:
-            context = ssl.create_default_context(cafile=self.kafka_ca)
-            if self.kafka_certificate:
-                # With no password at all, OpenSSL would wait for one at the terminal.
-                context.load_cert_chain(self.kafka_certificate, self.kafka_key, password="")
-        except OSError as error:
-            raise SetupError(f"--kafka-ca, -certificate or -key is not usable: {error}") from None
-        return context
 
 
 def consumer(settings: KafkaSettings, **overrides: Any) -> KafkaConsumer:
@@ -130,7 +122,7 @@ def consumer(settings: KafkaSettings, **overrides: Any) -> KafkaConsumer:
     return KafkaConsumer(**settings.connection | config | overrides)
 
 
-def producer(settings: KafkaSettings, **overrides: Any) -> KafkaProducer:
+def producer(settings: KafkaSettings, **overrides: Any) -> kafka_guards.Producer:
     config = {
         "acks": "all",
         "enable_idempotence": True,

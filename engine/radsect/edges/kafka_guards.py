@@ -5,6 +5,7 @@ tests/faults/test_client.py tries each guard on a real broker.
 """
 
 import ssl
+from contextlib import suppress
 from typing import Any
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, errors
@@ -108,6 +109,17 @@ class Producer(KafkaProducer):  # type: ignore[misc]
             # The library gives up here, and its thread would go on sending for ever.
             self._sender.force_close()
             self._closed = True
+
+    @property
+    def running(self) -> bool:
+        return bool(self._sender._running)
+
+    def abandon(self) -> None:
+        """Drops what is unsent, and returns once nothing more can leave."""
+        self._sender.force_close()
+        self._sender.join()
+        with suppress(errors.KafkaError):
+            self.close(timeout=0)
 
 
 class FromCommitted(ConsumerRebalanceListener):  # type: ignore[misc]

@@ -7,13 +7,14 @@ import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
 
-from kafka import KafkaProducer, TopicPartition, errors
+from kafka import TopicPartition, errors
 
 from radsect import keys
 from radsect.acks import Verdict
 from radsect.edges import clients
 from radsect.edges.gateway.settings import GatewaySettings
 from radsect.edges.health import Health
+from radsect.edges.kafka_guards import Producer
 from radsect.edges.logs import log
 
 _BROKER_CHECK_SECONDS = 5
@@ -32,7 +33,7 @@ class Writer:
         self._settings = settings
         self._health = vitals
         self._loop = asyncio.get_running_loop()
-        self._producer: KafkaProducer | None = None
+        self._producer: Producer | None = None
         self._connected = asyncio.Event()
         self._largest = 0
         self._timeout_ms = int(settings.write_timeout_seconds * 1000)
@@ -53,15 +54,15 @@ class Writer:
             partitions = [TopicPartition(topic, n) for n in producer.partitions_for(topic)]
             self._watch(producer, partitions, record_bytes)
         except BaseException:
-            _abandon(producer)
+            producer.abandon()
             raise
 
-    def _watch(self, producer: KafkaProducer, partitions: list[object], record_bytes: int) -> None:
+    def _watch(self, producer: Producer, partitions: list[object], record_bytes: int) -> None:
         with closing(clients.consumer(self._settings)) as probe:
             self._loop.call_soon_threadsafe(self._adopt, producer, record_bytes)
             checked_at = time.monotonic()
             while not self._health.stopping.wait(0.1):
-                if not _running(producer):
+                if not producer.running:
                     raise errors.KafkaConnectionError("a write failed")
                 # An idle producer never notices an outage, and readiness should.
                 if time.monotonic() - checked_at > _BROKER_CHECK_SECONDS:
@@ -70,10 +71,10 @@ class Writer:
                 # Through the loop, so that liveness needs both it and this thread.
                 self._loop.call_soon_threadsafe(self._health.progressed)
 
-    def _adopt(self, producer: KafkaProducer, record_bytes: int) -> None:
+    def _adopt(self, producer: Producer, record_bytes: int) -> None:
         self._producer, self._largest = producer, record_bytes - _RECORD_OVERHEAD
         self._connected.set()
-        self._health.ready = _running(producer) and not self._health.stopping.is_set()
+        self._health.ready = producer.running and not self._health.stopping.is_set()
         log.info("kafka_connected")
 
     async def write(self, messages: Sequence[bytes]) -> Verdict:
@@ -93,12 +94,12 @@ class Writer:
             log.warning("write_failed", error=type(error).__name__)
             # The producer would keep trying. Its copy could then land after the sender has
             # resent this version, perhaps through another gateway, and gone on to the next.
-            await asyncio.to_thread(_abandon, producer)
+            await asyncio.to_thread(producer.abandon)
             return Verdict.UNAVAILABLE
         return Verdict.STORED
 
-    async def _live_producer(self) -> KafkaProducer | None:
-        if self._producer and _running(self._producer):
+    async def _live_producer(self) -> Producer | None:
+        if self._producer and self._producer.running:
             return self._producer
         self._connected.clear()
         with suppress(TimeoutError):
@@ -106,7 +107,7 @@ class Writer:
             return self._producer
         return None
 
-    def _send(self, producer: KafkaProducer, message: bytes) -> asyncio.Future[Exception | None]:
+    def _send(self, producer: Producer, message: bytes) -> asyncio.Future[Exception | None]:
         delivery: asyncio.Future[Exception | None] = self._loop.create_future()
 
         def settle(outcome: object) -> None:
@@ -119,19 +120,4 @@ class Writer:
 
     def close(self) -> None:
         if self._producer:
-            _abandon(self._producer)
-
-
-def _running(producer: KafkaProducer) -> bool:
-    return bool(producer._sender._running)
-
-
-def _abandon(producer: KafkaProducer) -> None:
-    """Returns once the producer can send nothing more.
-
-    `close` alone will not do: it raises while a write is stuck, and leaves its thread retrying.
-    """
-    producer._sender.force_close()
-    producer._sender.join()
-    with suppress(errors.KafkaError):
-        producer.close(timeout=0)
+            self._producer.abandon()

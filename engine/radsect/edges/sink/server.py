@@ -1,17 +1,16 @@
 """Reads and writes DiagnosticReports on a FHIR server, with optimistic locking."""
 
 import re
-import ssl
 from typing import NamedTuple
 
 import httpx
 import orjson
 from prometheus_client import Counter
 
+from radsect.edges.connections import client_tls
 from radsect.edges.sink.failures import Cause, Outage, Refusal
 from radsect.edges.sink.login import Login
 from radsect.edges.sink.settings import SinkSettings
-from radsect.errors import SetupError
 from radsect.fhir import Json
 
 REQUESTS = Counter("radsect_sink_requests", "Answers from the FHIR server.", ["method", "status"])
@@ -41,7 +40,9 @@ class Server:
 
     def __init__(self, settings: SinkSettings) -> None:
         self._client = httpx.Client(
-            verify=_tls(settings),
+            verify=client_tls(
+                "fhir", settings.fhir_ca, settings.fhir_certificate, settings.fhir_key
+            ),
             timeout=settings.fhir_timeout_seconds,
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=None),
             headers={"Accept": _FHIR_JSON, "Cache-Control": "no-cache", "User-Agent": "radsect"},
@@ -107,14 +108,3 @@ def _while_absent(response: httpx.Response) -> dict[str, str]:
         return _if_match("0")
     _, named, deletion = response.headers.get("Location", "").rpartition("/_history/")
     return _if_match(deletion) if named else {"If-None-Match": "*"}
-
-
-def _tls(settings: SinkSettings) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=settings.fhir_ca)
-        if settings.fhir_certificate:
-            # With no password at all, OpenSSL would wait for one at the terminal.
-            context.load_cert_chain(settings.fhir_certificate, settings.fhir_key, password="")
-    except OSError as error:
-        raise SetupError(f"--fhir-ca, -certificate or -key is not usable: {error}") from None
-    return context

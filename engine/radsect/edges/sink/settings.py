@@ -1,12 +1,12 @@
 """What `radsect sink` can be told, and the combinations that it refuses."""
 
 import re
-from ipaddress import ip_address
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, FilePath, HttpUrl, SecretStr, field_validator, model_validator
 
 from radsect.edges.clients import KafkaSettings
+from radsect.edges.connections import is_loopback
 from radsect.edges.settings import ServiceSettings
 from radsect.site import CommaSeparated
 
@@ -86,7 +86,7 @@ class SinkSettings(ServiceSettings, KafkaSettings):
             raise ValueError("--fhir-key needs --fhir-certificate")
         if (self.fhir_ca or self.fhir_certificate) and len(self.plain_hosts) == len(self._urls):
             raise ValueError("--fhir-ca and --fhir-certificate need an https URL")
-        exposed = not all(map(_is_local, self.plain_hosts)) and not self.fhir_allow_http
+        exposed = not all(map(is_loopback, self.plain_hosts)) and not self.fhir_allow_http
         if exposed and (self.fhir_token or self.fhir_token_url):
             raise ValueError(
                 "credentials would cross the network in the clear; use https URLs, or "
@@ -102,10 +102,3 @@ class SinkSettings(ServiceSettings, KafkaSettings):
     def plain_hosts(self) -> list[str]:
         """The hosts that are reached without TLS."""
         return [url.host or "" for url in self._urls if url.scheme == "http"]
-
-
-def _is_local(host: str) -> bool:
-    try:
-        return ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -11,8 +11,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from radsect.edges.connections import is_loopback
 from radsect.edges.web import answers
-from radsect.edges.web.settings import ServeSettings, is_loopback
+from radsect.edges.web.settings import ServeSettings
 from radsect.formats.as_html import STYLE_SOURCE
 
 #: Who saw and changed what. --log-level does not silence it.

@@ -13,12 +13,13 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from radsect.edges import health
+from radsect.edges.connections import is_loopback
 from radsect.edges.logs import log
 from radsect.edges.web import answers, api, review
 from radsect.edges.web.conversion import Converter
 from radsect.edges.web.follower import Follower
 from radsect.edges.web.guard import Guard
-from radsect.edges.web.settings import ServeSettings, is_loopback
+from radsect.edges.web.settings import ServeSettings
 from radsect.errors import SetupError
 
 _MOST_CONNECTIONS = 256

@@ -2,13 +2,13 @@
 
 import os
 from functools import cached_property
-from ipaddress import ip_address
 from typing import Annotated, Self
 
 from pydantic import Field, FilePath, SecretStr, field_validator, model_validator
 
 from radsect import limits
 from radsect.edges.clients import KafkaSettings
+from radsect.edges.connections import is_loopback
 from radsect.edges.settings import LocalZone, ModelSettings, ServiceSettings, Validating
 from radsect.site import CommaSeparated
 
@@ -85,10 +85,3 @@ class ServeSettings(LocalZone, Validating, ServiceSettings, KafkaSettings, Model
         if not found:
             raise ValueError("--users-file names no user")
         return found
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
