@@ -1,0 +1,134 @@
+"""The manual's commands, examples and links."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from importlib.resources import files
+from pathlib import Path
+
+import click
+import pytest
+
+from radsect.edges import cli
+from tests import services
+from tests.messages import oru
+
+ROOT = Path(__file__).parents[1]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "onnx_models/radsect_models/MODEL_CARD.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+]
+SAMPLES = files("radsect.examples").joinpath("reports.hl7").read_bytes()
+# Commands that end by themselves. The tests of the others start them against real servers.
+RUNS_TO_AN_END = re.compile(r"radsect (convert|check|evaluate|trace|dead-letters (list|replay))\b")
+
+
+def blocks(language, pages=PAGES):
+    fence = re.compile(rf"^ *```(?:{language})\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
+    return [block for page in pages for block in fence.findall(page.read_text())]
+
+
+def command_lines():
+    lines = [line for block in blocks("sh") for line in block.replace("\\\n", " ").splitlines()]
+    lines += [x[2:] for block in blocks("console") for x in block.splitlines() if x[:2] == "$ "]
+    return [line.strip() for line in lines if re.search(r"(^|[ /])radsect [a-z]", line)]
+
+
+def commands(group=cli.radsect):
+    context = click.Context(group)
+    for name in group.list_commands(context):
+        found = group.get_command(context, name)
+        yield from commands(found) if isinstance(found, click.Group) else [(name, found)]
+
+
+def flags(command):
+    return {flag for parameter in command.params for flag in parameter.opts if flag[:2] == "--"}
+
+
+@pytest.mark.parametrize("line", command_lines())
+def test_commands_and_their_flags_exist(line):
+    by_name = dict(commands())
+    for call in re.findall(r"(?:^|[ /])radsect ([a-z][^|>#]*)", line):
+        words = shlex.split(call.removeprefix("dead-letters"))
+        if line.startswith(("helm", "docker")):
+            continue  # Here "radsect" is a release or an image.
+        assert {word for word in words if word[:2] == "--"} <= flags(by_name[words[0]])
+
+
+def test_every_flag_is_in_the_manual():
+    manual = "".join(page.read_text() for page in PAGES)
+    every = {flag for _, command in commands() for flag in flags(command)}
+    assert {flag for flag in every if not re.search(rf"{flag}(?![\w-])", manual)} == set()
+
+
+def test_commands_run(tmp_path, topics, start):
+    topics.send([oru()])
+    start("run", env=topics.env)
+    topics.wait_for(topics.settings.reports_topic, 1)
+    (tmp_path / "archive").mkdir()
+    for name in ("archive/a.hl7", "message.hl7", "feed.hl7"):
+        (tmp_path / name).write_bytes(SAMPLES)
+    (tmp_path / "export.csv").write_text("Accession,Report\nA1,No embolus.\n")
+    (tmp_path / "labelled.jsonl").write_text(*blocks("json", [ROOT / "docs/training.md"]))
+    (tmp_path / "models").mkdir()
+    (tmp_path / "models/2026.03").symlink_to(ROOT / "onnx_models/radsect_models/shipped")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+    # A record's position is only an example.
+    lines = [x for x in command_lines() if RUNS_TO_AN_END.search(x) and "--source" not in x]
+    assert len(lines) > 10
+    for line in lines:
+        script = line.replace("scripts/", "").replace("ACCESSION", "A100")
+        environment = os.environ | topics.env | {"PATH": path}
+        shell = ["bash", "-o", "pipefail", "-c", script]
+        done = subprocess.run(shell, cwd=tmp_path, env=environment, capture_output=True)
+        assert done.returncode == 0, (line, done.stdout, done.stderr)
+
+
+def test_the_readme_shows_what_convert_prints():
+    before, after = blocks("text", [ROOT / "README.md"])
+    printed = services.run("convert", "--to", "text", stdin=before.encode()).stdout.decode()
+    assert printed.split("\n", 1)[1].strip() == after.strip()
+
+
+@pytest.mark.parametrize("example", [x for x in blocks("python") if "KafkaConsumer" not in x])
+def test_python_examples_run(example):
+    assert "pulmonary-arteries" in subprocess.check_output(
+        [sys.executable, "-c", example], text=True
+    )
+
+
+def test_the_consumer_example_reads_a_report(topics, start):
+    (example,) = [block for block in blocks("python") if "KafkaConsumer" in block]
+    example = example.replace(
+        "radsect.pulmonary-arteries", topics.settings.pulmonary_arteries_topic
+    )
+    example = example.replace("127.0.0.1:9092", topics.settings.brokers[0])
+    topics.send([oru()])
+    start("run", env=topics.env)
+    line = [sys.executable, "-u", "-c", example]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as service:
+        said = service.stdout.readline()
+        service.kill()
+    assert "final An embolus fills" in said
+
+
+@pytest.mark.parametrize("example", blocks("toml"))
+def test_settings_files_are_accepted(example, tmp_path):
+    (tmp_path / "radsect.toml").write_text(example)
+    done = services.run("convert", "--config", tmp_path / "radsect.toml", stdin=SAMPLES)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            slugs = [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+            assert anchor in slugs, f"{target}#{anchor}"
