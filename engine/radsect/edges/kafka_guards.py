@@ -63,6 +63,18 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
         connection.init_future.add_errback(self._failed)
         return connection
 
+    async def _build_transport(self, node: object, timeout_at: float | None = None) -> Any:
+        transport = await super()._build_transport(node, timeout_at)
+        receive = transport._sock_recv
+
+        def data_before_error() -> tuple[bytes, Exception | None]:
+            # A broker refuses and hangs up at once. The library would drop what it said first.
+            data, error = receive()
+            return data, None if data else error
+
+        transport._sock_recv = data_before_error
+        return transport
+
     def _failed(self, error: Exception) -> None:
         mechanism = self.config["sasl_mechanism"]
         for cause in (error, error.__context__, *error.args):
