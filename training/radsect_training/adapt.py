@@ -23,7 +23,7 @@ _LEARNING_RATE = 1e-3
 # A lone correction has to outweigh hundreds of the corpus's sentences.
 _CORRECTIONS_AN_EPOCH = 40
 # The corpus's sentences that are this like a sentence which the site files elsewhere are left out.
-_ALIKE = 0.7
+_ALIKE = 0.4
 _MOST_SILENCED = 2000
 _PLAIN_EMBOLUS = 0.8
 
