@@ -35,6 +35,7 @@ def arteries(result):
         "CT OF THE CHEST WITH CONTRAST\n\nFindings:\n{}\n\nConclusion\nDone.",
         "Indication: Suspected pulmonary embolism. {}\nOpinion: Done.",
         "History: pain Findings: {} Impression: Done.",
+        "History: pain;Findings: {}Impression: Done.",
         "FINDINGS {}\nIMPRESSION Done.",
         "Findings - {}\nImpression - Done.",
         "FINDINGS\n--------\n{}\n\nIMPRESSION\n----------\nDone.",
@@ -50,6 +51,15 @@ def test_findings_and_conclusion_are_found_in_any_layout(section, layout):
     assert texts(result) == [CLOT, LIVER]
     assert result.conclusion == "Done."
     assert all(result.report.text[s.start : s.end] == s.text for s in result.sentences)
+
+
+def test_a_history_word_inside_the_findings_hides_no_finding(section):
+    assert arteries(section(f"FINDINGS:\n{LIVER}\nBackground: {CLOT}")) == [CLOT]
+
+
+def test_only_a_sub_heading_is_published_with_its_sentence(section):
+    result = section("Comparison: None. Lungs are clear.\nPleura: Normal.")
+    assert [sentence.heading for sentence in result.sentences] == ["", "Pleura"]
 
 
 def test_findings_above_a_heading_that_heads_a_summary_are_kept(section):

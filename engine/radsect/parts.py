@@ -29,7 +29,10 @@ class Passage(NamedTuple):
     text: str
     start: int
     end: int
+    #: The sub-heading that it stands under.
     heading: str
+    #: The heading that the model is shown, which may be one of history or of the findings.
+    cue: str
     claim: Claim
 
 
@@ -38,8 +41,6 @@ class Layout(NamedTuple):
     conclusion: str
     #: Whether any sentence stands under a findings heading.
     headed: bool
-    #: Whether they all do, so that the model has no say in which are findings.
-    is_plain: bool
 
 
 #: A heading's part, start and end, and the sentences up to the next. An OBX-3 mark has no length.
@@ -62,7 +63,6 @@ _QUOTED_AS = {
     Part.IMPRESSION: Part.IMPRESSION,
     Part.FINDINGS_AND_IMPRESSION: Part.IMPRESSION,
 }
-_UNDER_A_HEADING = (Claim.FINDINGS, Claim.ADDENDUM, Claim.IMPRESSION)
 _NO_SPANS: list[Span] = []
 _DECORATION = " \t:-.*#=_"
 # A longer paragraph of history may have run on into the findings.
@@ -73,52 +73,50 @@ def lay_out(report: Report, recognise: Recogniser) -> Layout:
     text = report.text
     blocks = _blocks(report, recognise)
     findings_at = _last_findings_heading(blocks)
-    runs: list[tuple[list[Span], str, Claim]] = []
+    passages: list[Passage] = []
     quoted: dict[Part, list[str]] = {Part.ADDENDUM: [], Part.IMPRESSION: []}
     for index, (opens, part) in enumerate(_parts(blocks, findings_at)):
-        _, start, end, spans = blocks[index]
+        as_written, start, end, spans = blocks[index]
         # Where OBX-3 says that text is history, all of it is.
         if not spans or (opens in _PREAMBLE and start == end):
             continue
-        heading, headed = "", _NO_SPANS
+        label, under = "", _NO_SPANS
         if opens in _PREAMBLE or opens in _KEEPS_PART:
-            heading = " ".join(text[start:end].strip(_DECORATION).split())
-            headed = _first_paragraph(text, spans)
+            label = " ".join(text[start:end].strip(_DECORATION).split())
+            under = _first_paragraph(text, spans)
         if opens in _PREAMBLE:
             # With no findings heading, the findings may follow on the same line.
-            taken = len(headed) if index < findings_at else 1
+            taken = len(under) if index < findings_at else 1
             if index > findings_at or taken > _USUAL_PREAMBLE_SENTENCES:
-                is_history = opens is Part.HISTORY and text.count("\n", end, spans[0][0]) < 2
-                runs.append((spans[:1], heading, Claim.HISTORY if is_history else Claim.DOUBTFUL))
-                runs.append((spans[1:taken], heading, Claim.DOUBTFUL))
-            end, headed, spans = spans[taken - 1][1], headed[taken:], spans[taken:]
+                is_attached = text.count("\n", end, spans[0][0]) < 2
+                is_history = opens is Part.HISTORY and is_attached and part not in _OPENS_FINDINGS
+                first = Claim.HISTORY if is_history else Claim.DOUBTFUL
+                passages += _passages(text, spans[:1], first, label)
+                passages += _passages(text, spans[1:taken], Claim.DOUBTFUL, label)
+            end, under, spans = spans[taken - 1][1], under[taken:], spans[taken:]
         if part in _QUOTED_AS:
-            label = f"{heading}: " if heading and opens in _KEEPS_PART else ""
-            quoted[_QUOTED_AS[part]] += _lines(text, label, end, spans)
-        if part is not Part.IMPRESSION or findings_at < 0:
-            runs += (headed, heading, _CLAIMS[part]), (spans[len(headed) :], "", _CLAIMS[part])
-    passages = [
-        Passage(
-            said if said.isprintable() and "  " not in said else " ".join(said.split()),
-            start,
-            end,
-            heading,
-            claim,
-        )
-        for spans, heading, claim in runs
-        for start, end, _ in spans
-        if (said := text[start:end])
-    ]
-    is_plain = all(claim is Claim.FINDINGS for spans, _, claim in runs if spans)
-    return Layout(passages, _conclusion(*quoted.values()), findings_at >= 0, is_plain)
+            lead = f"{label}: " if label and opens in _KEEPS_PART else ""
+            quoted[_QUOTED_AS[part]] += _lines(text, lead, end, spans)
+        if spans and (part is not Part.IMPRESSION or findings_at < 0):
+            if under:
+                heading = label if as_written is Part.SUBHEADING else ""
+                passages += _passages(text, under, _CLAIMS[part], label, heading)
+            # "Embolism." under a findings heading is no referral's question.
+            cue = "" if part is Part.BODY else FINDINGS_HEADING
+            passages += _passages(text, spans[len(under) :], _CLAIMS[part], cue)
+    return Layout(passages, _conclusion(*quoted.values()), findings_at >= 0)
 
 
-def as_prose(passages: list[Passage]) -> list[tuple[str, str]]:
-    """What the model sees. "Embolism." under a findings heading is no referral's question."""
-    return [
-        (text, heading or (FINDINGS_HEADING if claim in _UNDER_A_HEADING else ""))
-        for text, _, _, heading, claim in passages
-    ]
+def _passages(
+    text: str, spans: list[Span], claim: Claim, cue: str, heading: str = ""
+) -> list[Passage]:
+    passages = []
+    for start, end, _ in spans:
+        said = text[start:end]
+        if "  " in said or not said.isprintable():
+            said = " ".join(said.split())
+        passages.append(Passage(said, start, end, heading, cue, claim))
+    return passages
 
 
 def _blocks(report: Report, recognise: Recogniser) -> list[_Block]:

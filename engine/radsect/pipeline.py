@@ -29,6 +29,7 @@ Input = bytes | PlainText | str | Rejection
 # The network runs fastest on about this many sentences, whose activations fit the CPU's cache.
 _SENTENCES_AT_ONCE = 256
 _ONLY_OTHER = (OTHER,)
+_FINDINGS = Claim.FINDINGS
 
 
 class _Draft(NamedTuple):
@@ -86,7 +87,7 @@ class Pipeline:
 
     def _section(self, drafts: list[_Draft]) -> Iterator[Result]:
         for group in _groups(drafts):
-            prose = [parts.as_prose(draft.layout.passages) for draft in group]
+            prose = [[(one.text, one.cue) for one in draft.layout.passages] for draft in group]
             decisions = iter(sections.decide(self.model.score(prose), self.model.thresholds))
             for report, layout in group:
                 found = _findings(layout, list(islice(decisions, len(layout.passages))))
@@ -155,12 +156,12 @@ def _findings(layout: Layout, decisions: list[sections.Decision]) -> tuple[Sente
     pairs: Iterable[tuple[Passage, sections.Decision]] = zip(
         layout.passages, decisions, strict=True
     )
-    if not layout.is_plain:
+    if any(passage.claim is not _FINDINGS for passage in layout.passages):
         pairs = _settled(list(pairs), layout.headed)
     return tuple(
         [
             Sentence(text, start, end, filed, confidence, flags, heading)
-            for (text, start, end, heading, _), (filed, confidence, flags) in pairs
+            for (text, start, end, heading, _, _), (filed, confidence, flags) in pairs
         ]
     )
 
@@ -170,9 +171,11 @@ def _settled(
 ) -> list[tuple[Passage, sections.Decision]]:
     def is_finding(claim: Claim, decision: sections.Decision) -> bool:
         filed, _, flags = decision
-        if claim is Claim.DOUBTFUL or "unfamiliar-text" in flags:
-            return filed != _ONLY_OTHER and not flags
-        return filed != _ONLY_OTHER and (not (headed and flags) or PULMONARY_ARTERIES in filed)
+        if filed == _ONLY_OTHER or "unfamiliar-text" in flags:
+            return False
+        if claim is Claim.DOUBTFUL:
+            return not flags or filed[0] == PULMONARY_ARTERIES
+        return not (headed and flags) or PULMONARY_ARTERIES in filed
 
     loose = (Claim.UNCLAIMED, Claim.DOUBTFUL)
     has_loose = any(p.claim in loose and is_finding(p.claim, d) for p, d in pairs)

@@ -63,7 +63,7 @@ _SIGNATURE = re.compile(
 )
 # A heading that follows other text on its line, as when line breaks were lost on the way.
 _TRAILING_HEADING = re.compile(
-    r"(?<=\s)(?=[A-Z])(?i:findings|impression|conclusions?|technique|comparison|addendum) ?:$"
+    r"(?<=[\s,;.])(?=[A-Z])(?i:findings|impression|conclusions?|technique|comparison|addendum) ?:$"
 )
 _OPENER = re.compile(r"(?:no|there|the|this|these|it|normal|mild)\b", re.IGNORECASE)
 _WRAP = re.compile(r"[a-z,] ?\n[a-z]")

@@ -65,7 +65,7 @@ def _add(
         if lead_in and (lead_in[1] or has_small_letters):
             heading = (lead_in[1] or lead_in[2]).strip()
         sections = own.get(headings.normalised(heading)) or heading_sections.sections_of(heading)
-        if not sections and heading and headings.part_of(heading) is not Part.HISTORY:
+        if not sections and heading:
             harvest.unmapped[heading.capitalize()] += 1
         # A combined heading says only that the sentence is in one of its sections.
         filed, also = (sections, ()) if len(sections) == 1 else ((), sections)
