@@ -5,6 +5,7 @@ import numpy as np
 
 from radsect import bundle, model, sections
 from radsect.bundle import Thresholds
+from radsect_training import labelled, voices
 
 
 def test_ever_new_words_neither_grow_the_table_nor_change_a_score(monkeypatch):
@@ -17,6 +18,15 @@ def test_ever_new_words_neither_grow_the_table_nor_change_a_score(monkeypatch):
         scorer.score([[(" ".join(words), "")]])
         assert len(scorer._lexicon.tokens) < 600
         assert np.array_equal(scorer.score([report]), expected)
+
+
+def test_a_long_report_scores_the_same_in_parts(monkeypatch):
+    scorer = model.Model(bundle.load())
+    reports = labelled.for_model(report.sentences for report in voices.held_out_reports()[:20])
+    reports = [[], [sentence for report in reports for sentence in report], *reports]
+    whole = scorer.score(reports)
+    monkeypatch.setattr(model, "_MOST_TOKENS", 200)
+    assert np.array_equal(scorer.score(reports), whole)
 
 
 def test_a_possible_embolus_joins_pulmonary_arteries_and_is_flagged():

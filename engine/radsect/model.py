@@ -1,6 +1,6 @@
 """Runs a bundle's CNN on onnxruntime."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import onnxruntime
@@ -13,6 +13,8 @@ Scores = NDArray[np.float32]
 
 # A feed brings new words for ever, so the table of word vectors is emptied when it gets this big.
 _MOST_WORDS = 40_000
+_MOST_TOKENS = 12_000  # The network needs 3 KB for each.
+_CONTEXT_REACH = 3  # A sentence is affected by this many before it, and one after.
 
 
 class Model:
@@ -35,9 +37,28 @@ class Model:
 
     def score(self, reports: Sequence[features.Prose]) -> Scores:
         """A row of logits for each sentence, in the columns that `sections` names."""
+        batch = self._pack(reports)
+        if len(batch.owners) <= _MOST_TOKENS:
+            return self._run(batch)
+        return np.concatenate([part for report in reports for part in self._in_parts(report)])
+
+    def _in_parts(self, report: features.Prose) -> Iterator[Scores]:
+        """The same scores in bounded memory. Each part is read with the sentences around it."""
+        start = size = 0
+        for stop, (text, _) in enumerate(report, 1):
+            size += len(text)
+            if size > _MOST_TOKENS or stop == len(report):
+                first = max(0, start - _CONTEXT_REACH)
+                scores = self._run(self._pack([report[first : stop + 1]]))
+                yield scores[start - first : stop - first]
+                start, size = stop, 0
+
+    def _pack(self, reports: Sequence[features.Prose]) -> features.Batch:
         if max(len(self._lexicon), len(self._lexicon.tokens)) > _MOST_WORDS:
             self._forget()
-        batch = features.pack(reports, self._lexicon)
+        return features.pack(reports, self._lexicon)
+
+    def _run(self, batch: features.Batch) -> Scores:
         inputs = {"words": self._word_vectors(), **batch._asdict()}
         scores: Scores = self._session.run(None, inputs)[0]
         return scores[1:]

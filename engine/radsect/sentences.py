@@ -53,13 +53,24 @@ _PIECE = re.compile(
     """,
     re.VERBOSE,
 )
+# The words that may lead up to a signature's verb, in order, and the verbs.
+_BEFORE_SIGNED = (
+    "this ",
+    "document |report |study |exam ",
+    "has been |was ",
+    "electronically |digitally |e-",
+)
+_SIGNED = (
+    "signed|dictated|transcribed|verified|approved|authori[sz]ed|reported|interpreted|read"
+    "|requested|finali[sz]ed|pending review|signature"
+)
 _SIGNATURE = re.compile(
-    r"\W*+(?:(?:this )?(?:document |report |study |exam )?(?:has been |was )?"
-    r"(?:electronically |digitally |e-)?"
-    r"(?:signed|dictated|transcribed|verified|approved|authori[sz]ed|reported|interpreted|read"
-    r"|requested|finali[sz]ed|pending review)"
-    r"(?: and \w+)?(?: by\b| ?:)|electronically signed\b|signature ?:)",
+    rf"\W*+(?:{''.join(f'(?:{words})?' for words in _BEFORE_SIGNED)}(?:{_SIGNED})"
+    r"(?: and \w+)?(?: by\b| ?:)|electronically signed\b)",
     re.IGNORECASE | re.ASCII,
+)
+_SIGNATURE_OPENINGS = frozenset(
+    word[:3] for word in "|".join((*_BEFORE_SIGNED, _SIGNED, "e-s")).split("|")
 )
 # A heading that follows other text on its line, as when line breaks were lost on the way.
 _TRAILING_HEADING = re.compile(
@@ -131,7 +142,9 @@ def split(text: str, recognise: Recogniser) -> list[Span]:
 def _sentence(text: str, start: int, end: int) -> Span:
     if end - start > limits.SENTENCE_CHARACTERS:
         raise limits.too_large("characters in a sentence", limits.SENTENCE_CHARACTERS)
-    if end - start < _LONGEST_SIGNATURE and _SIGNATURE.match(text, start, end):
+    opening = text[start : start + 3].lower()
+    may_be = opening in _SIGNATURE_OPENINGS or not opening[0].isalpha()
+    if may_be and end - start < _LONGEST_SIGNATURE and _SIGNATURE.match(text, start, end):
         return start, end, Part.SIGNATURE
     return start, end, None
 

@@ -1,5 +1,6 @@
 import os
 import pty
+import re
 import signal
 import subprocess
 from contextlib import contextmanager, suppress
@@ -111,6 +112,6 @@ def test_terminal_shows_progress_and_then_the_count(archive, tmp_path):
             while drawn := os.read(screen, 1 << 16):
                 shown += drawn
     os.close(screen)
-    assert b"128 reports" in shown
+    assert re.search(rb" [1-9][0-9]{2} reports", shown)  # A count from before the end.
     assert shown.endswith(b"989 sectioned, 0 unsectioned, 0 skipped, 11 rejected\r\n")
     assert output.read_bytes().count(b"\n") == 989

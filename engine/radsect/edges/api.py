@@ -3,18 +3,15 @@
 import threading
 from collections.abc import Iterable, Iterator
 from functools import cache
-from itertools import islice
 from typing import Any
 
 from pydantic import ConfigDict
 
-from radsect import envelope, formats, hl7
+from radsect import batching, envelope, formats, hl7
 from radsect.edges.settings import LocalZone, ModelSettings
 from radsect.errors import Rejection
-from radsect.pipeline import Input
+from radsect.pipeline import Input, size_of
 from radsect.report import Result
-
-_BATCH = 128
 
 
 class _EngineSettings(LocalZone, ModelSettings):
@@ -41,7 +38,7 @@ class Engine:
             raise TypeError("convert_many takes a list of reports; use convert for one")
         charset = self._pipeline.site.charset
         pending = (one for report in reports for one in _inputs(report, charset))
-        while batch := list(islice(pending, _BATCH)):
+        for batch in batching.batches(pending, size_of):
             with self._lock:
                 results = self._pipeline.process(batch)
             for found in results:

@@ -1,6 +1,5 @@
 """`radsect convert`: files in, reports out on standard output."""
 
-import gc
 import os
 import sys
 from collections import Counter
@@ -12,16 +11,13 @@ from typing import NamedTuple
 import click
 from pydantic import Field
 
-from radsect import formats
-from radsect.edges import inputs, jobs
+from radsect import batching, formats
+from radsect.edges import collector, inputs, jobs
 from radsect.edges.inputs import InputSettings, Item
 from radsect.edges.settings import LocalZone, ModelSettings, Validating, command
 from radsect.errors import SetupError
-from radsect.pipeline import Pipeline
-from radsect.report import Outcome, PlainText
-
-_BATCH_ITEMS = 128
-_BATCH_SIZE = 1 << 20
+from radsect.pipeline import Pipeline, size_of
+from radsect.report import Outcome
 
 PATHS = click.argument(
     "paths", nargs=-1, type=click.Path(exists=True, allow_dash=True, path_type=Path)
@@ -55,7 +51,7 @@ def convert(settings: ConvertSettings, paths: tuple[Path, ...]) -> None:
         _keep(settings.rejects, [])
     pipeline = settings.pipeline()
     form = formats.by_name(settings.to)
-    gc.freeze()  # The libraries' objects live for ever, so the collector need not visit them.
+    collector.settle()
 
     def work(batch: list[Item]) -> tuple[bytes, Tally]:
         return _convert(batch, pipeline, form, settings.validate_fhir)
@@ -64,7 +60,7 @@ def convert(settings: ConvertSettings, paths: tuple[Path, ...]) -> None:
     outcomes: Counter[Outcome] = Counter()
     jobs.write(form.head)
     with _progress() as advance:
-        for tally in jobs.in_order(work, batches(items), settings.jobs):
+        for tally in jobs.in_order(work, batches(items, settings.jobs), settings.jobs):
             outcomes += tally.outcomes
             advance(tally.outcomes.total())
             for complaint in tally.complaints:
@@ -90,19 +86,10 @@ def _outputs(settings: ConvertSettings) -> list[os.stat_result]:
     return [path.stat() for path in paths if path.is_file()]
 
 
-def batches(items: Iterable[Item]) -> Iterator[list[Item]]:
-    """Batches that are bounded in count and in size."""
-    batch: list[Item] = []
-    size = 0
-    for item in items:
-        batch.append(item)
-        content = item.content.text if isinstance(item.content, PlainText) else item.content
-        size += len(content) if isinstance(content, bytes | str) else 0
-        if len(batch) >= _BATCH_ITEMS or size >= _BATCH_SIZE:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+def batches(items: Iterable[Item], processes: int = 1) -> Iterator[list[Item]]:
+    # Handing a batch to another process has a cost, which larger batches spread.
+    most = batching.BATCH_BYTES * (4 if processes > 1 else 1)
+    return batching.batches(items, lambda item: size_of(item.content), most)
 
 
 def _convert(

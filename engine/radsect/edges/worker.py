@@ -1,6 +1,5 @@
 """`radsect run`: Kafka to Kafka, exactly once."""
 
-import gc
 import time
 import uuid
 from collections.abc import Iterable, Iterator
@@ -12,7 +11,7 @@ from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
 from kafka.structs import MemberState
 from pydantic import Field
 
-from radsect.edges import clients, health, kafka_guards, metrics, records, transactions
+from radsect.edges import clients, collector, health, kafka_guards, metrics, records, transactions
 from radsect.edges.clients import KafkaSettings
 from radsect.edges.logs import log
 from radsect.edges.records import Output, Router
@@ -53,7 +52,7 @@ def run(settings: WorkerSettings) -> None:
     """Section the reports on the input topic. SIGTERM finishes the batch in hand, then stops."""
     vitals = health.start(settings)
     worker = Worker(settings, settings.pipeline(), vitals)
-    gc.freeze()  # The libraries' objects live for ever, so the collector need not visit them.
+    collector.settle()
     clients.keep_running(worker.session, vitals)
     log.info("worker_stopped")
 

@@ -1,9 +1,8 @@
 """`radsect mllp`: takes HL7 over MLLP, and acknowledges it once Kafka has it."""
 
 import asyncio
-import gc
 
-from radsect.edges import clients, health
+from radsect.edges import clients, collector, health
 from radsect.edges.gateway.listener import Listener
 from radsect.edges.gateway.settings import GatewaySettings
 from radsect.edges.gateway.writer import Writer
@@ -20,7 +19,7 @@ _SWEEP_SECONDS = 0.1
 def mllp(settings: GatewaySettings) -> None:
     """Write MLLP messages to the input topic. SIGTERM answers those in hand, then stops."""
     vitals = health.start(settings)
-    gc.freeze()  # The libraries' objects live for ever, so the collector need not visit them.
+    collector.settle()
     asyncio.run(_serve(settings, vitals))
     log.info("gateway_stopped")
 

@@ -1,6 +1,5 @@
 """Puts the routes together, and runs them beside the thread that follows Kafka."""
 
-import gc
 import socket
 import ssl
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +11,7 @@ from starlette.routing import BaseRoute, Mount
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from radsect.edges import health
+from radsect.edges import collector, health
 from radsect.edges.connections import is_loopback
 from radsect.edges.logs import log
 from radsect.edges.web import answers, api, review
@@ -30,7 +29,7 @@ def run(settings: ServeSettings) -> None:
     follower = Follower(settings, vitals.stopping) if settings.brokers else None
     config = _config(_application(settings, follower), settings)
     listener = _listen(settings.host, settings.port)
-    gc.freeze()  # The libraries' objects live for ever, so the collector need not visit them.
+    collector.settle()
     if not (config.is_ssl or is_loopback(settings.host)):
         log.warning("no_tls", advice="set --tls-certificate, or put a TLS proxy in front")
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
