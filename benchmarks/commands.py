@@ -34,7 +34,9 @@ def _rows(folder):
 def _row(name, count, *arguments, repeats=1):
     done = [runs.measure([*RADSECT, *arguments]) for _ in range(repeats)]
     seconds = statistics.median(one.seconds for one in done)
-    return name, f"{count:,}", seconds, count / seconds if count > 1 else "", done[0].peak_mb
+    # A child's peak starts from this process's own, which `--help` never reaches.
+    peak = done[0].peak_mb if count else ""
+    return name, f"{count:,}", seconds, count / seconds if count > 1 else "", peak
 
 
 def _csv(path, texts):

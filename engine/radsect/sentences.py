@@ -30,7 +30,8 @@ def _after(words: list[str]) -> str:
 # A piece runs to the next place where a sentence or heading could end.
 _PIECE = re.compile(
     rf"""
-    (?: (?<!(?i:image))(?<!(?i:series)) \s*+                # "image" may be wrapped before "4."
+    (?: \s*+ (?=[A-Z])
+      | (?<!(?i:image))(?<!(?i:series)) \s*+                # "image" may be wrapped before "4."
         (?P<marker> [•·●▪◦■] | [-–—*]++(?!\d) | \(?(?:\d\d?|[a-h])\) | \d\d?\.(?!\d) )
         [^\S\n]*+ (?=\S)
       | \s*+ )
@@ -97,7 +98,8 @@ def split(text: str, recognise: Recogniser) -> list[Span]:
     width = 0
     for found in _PIECE.finditer(text):
         marker, piece, full_stop, colon = found.groups()
-        first, last = found.span("piece")
+        last = found.end()
+        first = last - len(piece)
         part = None
         if not full_stop or len(piece) <= _LONGEST_STOPPED_HEADING:
             last = first + len(piece.rstrip())

@@ -1,3 +1,4 @@
+import gc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -30,3 +31,10 @@ def test_threads_may_share_an_engine(engine):
 def test_unknown_setting_is_refused():
     with pytest.raises(ValueError, match="time_zone"):
         radsect.Engine(time_zone="UTC")
+
+
+@pytest.mark.parametrize("switch", [gc.disable, gc.enable])
+def test_the_callers_garbage_collector_is_left_as_it_was(engine, switch):
+    switch()
+    engine.convert("No embolus.")
+    assert gc.isenabled() == (switch is gc.enable)

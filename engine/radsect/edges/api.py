@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import ConfigDict
 
 from radsect import batching, envelope, formats, hl7
+from radsect.edges import collector
 from radsect.edges.settings import LocalZone, ModelSettings
 from radsect.errors import Rejection
 from radsect.pipeline import Input, size_of
@@ -39,7 +40,7 @@ class Engine:
         charset = self._pipeline.site.charset
         pending = (one for report in reports for one in _inputs(report, charset))
         for batch in batching.batches(pending, size_of):
-            with self._lock:
+            with self._lock, collector.paused():
                 results = self._pipeline.process(batch)
             for found in results:
                 yield from found

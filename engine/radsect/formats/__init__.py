@@ -1,6 +1,7 @@
 """The forms that `convert --to` and `POST /convert` write."""
 
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from typing import Literal, NamedTuple
 
@@ -18,6 +19,7 @@ class Format(NamedTuple):
     tail: bytes = b""
 
 
+@cache
 def by_name(name: FormatName) -> Format:
     form: Format = import_module(f"radsect.formats.as_{name}").FORMAT
     return form

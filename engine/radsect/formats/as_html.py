@@ -14,6 +14,7 @@ from radsect.report import FLAGS, REVIEW_REASONS, SECTIONS, Result, Sentence
 
 #: What ties a sentence to its section for a reader who cannot tell the colours apart.
 LABELS = dict(zip(SECTIONS, "PA Lung Pleura Med Cardio Soft Abd Lines Other".split(), strict=True))
+_LABEL = Markup('<span class="label {}" title="{}">{}</span>')
 
 STYLE = (files("radsect.formats") / "html" / "report.css").read_text("utf-8")
 #: Lets a content security policy admit that style sheet, and no other, inside a page.
@@ -29,7 +30,7 @@ TEMPLATES = Environment(
 )
 TEMPLATES.globals.update(
     SECTIONS=SECTIONS,
-    LABELS=LABELS,
+    LABELS={slug: _LABEL.format(slug, SECTIONS[slug], short) for slug, short in LABELS.items()},
     FLAGS=FLAGS,
     REVIEW_REASONS=REVIEW_REASONS,
     SILENCE=fhir.SILENCE,
