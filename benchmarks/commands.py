@@ -14,6 +14,16 @@ from tests.services import RADSECT
 
 def run(folder):
     runs.table("Commands", ["command", "reports", "seconds", "reports/s", "peak MB"], _rows(folder))
+    runs.table(
+        "Two jobs", ["one job, seconds", "two jobs, seconds", "gain"], _jobs(folder / "100000.hl7")
+    )
+
+
+def _jobs(path):
+    """In turns, because a shared machine's speed drifts."""
+    for _ in range(5):
+        one, two = (runs.measure([*RADSECT, "convert", "--jobs", n, path]).seconds for n in (1, 2))
+        yield one, two, one / two
 
 
 def _rows(folder):
@@ -24,7 +34,6 @@ def _rows(folder):
     yield _row("`convert`", 1000, "convert", thousand, repeats=3)
     for form in get_args(FormatName):
         yield _row(f"`convert --to {form}`", 100_000, "convert", "--to", form, many)
-    yield _row("`convert --jobs 2`", 100_000, "convert", "--jobs", 2, many)
     yield _row("`convert`, ten times as long", 10_000, "convert", long)
     yield _row("`convert`, CSV", 100_000, "convert", _csv(folder / "a.csv", feed.texts(100_000)))
     headed = _csv(folder / "headed.csv", itertools.islice(_headed_texts(), 500))
