@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -97,7 +98,10 @@ def _convert(
 ) -> tuple[bytes, Tally]:
     tally = Tally(Counter(), [], [])
     output = []
-    results = pipeline.process([item.content for item in batch], validate)
+    # Each part is rendered while it is still in the CPU's cache.
+    results = chain.from_iterable(
+        pipeline.process([item.content for item in part], validate) for part in batches(batch)
+    )
     for (place, content), found in zip(batch, results, strict=True):
         for result in found:
             tally.outcomes[result.outcome] += 1
