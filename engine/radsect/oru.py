@@ -9,7 +9,7 @@ from functools import lru_cache
 from radsect import exams, hl7, obx, orders, times
 from radsect.errors import Reason, Rejection
 from radsect.orders import Order
-from radsect.report import Coding, Exam, Outcome, Report, Result
+from radsect.report import WITHDRAWN, Coding, Exam, Outcome, Report, Result
 from radsect.site import Site
 from radsect.statuses import status_of
 
@@ -23,7 +23,6 @@ _POINTS_AT_ATTACHMENT = re.compile(
     re.IGNORECASE,
 )
 _LONGEST_POINTER = 200
-_WITHDRAWN = ("cancelled", "entered-in-error")
 
 
 def report_id(*identifiers: str) -> str:
@@ -173,7 +172,7 @@ def _refusal(report: Report, content: obx.Content) -> Result | None:
     """Why an exam's text cannot be had, if it cannot."""
     if content.rejection:
         return Result.rejected(content.rejection)
-    if content.attachment and report.status not in _WITHDRAWN and not _has_report(content):
+    if content.attachment and report.status not in WITHDRAWN and not _has_report(content):
         kind = "a PDF" if content.attachment is Reason.PDF_ONLY else "an attachment"
         detail = f"the report is only {kind}; have the sender include its text"
         return Result.rejected(Rejection(content.attachment, detail))

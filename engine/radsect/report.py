@@ -56,6 +56,8 @@ Status = Literal[
     "entered-in-error",
     "unknown",
 ]
+#: The statuses by which a sender takes a report back.
+WITHDRAWN = ("cancelled", "entered-in-error")
 
 
 class Outcome(StrEnum):

@@ -9,14 +9,13 @@ from radsect import headings, parts, pipeline
 from radsect.edges.inputs import Item
 from radsect.errors import Rejection
 from radsect.parts import Claim, Passage
-from radsect.report import Exam, Outcome, Part, Report, Result
+from radsect.report import WITHDRAWN, Exam, Outcome, Part, Report, Result
 from radsect.site import Site
 from radsect_training import heading_sections
 from radsect_training.labelled import Label, Labels
 
 # A label that the engine leaves in its sentence: "Gadgets: ...", or "GADGETS" on its own line.
 _LEAD_IN = re.compile(r"([^\W\d][^:.\d]{1,40}):|([A-Z][A-Z /&,]{2,40})$")
-_WITHDRAWN = ("cancelled", "entered-in-error")
 
 
 @dataclass
@@ -39,7 +38,7 @@ def gather(items: Iterable[Item], site: Site, own: Mapping[str, tuple[str, ...]]
             if isinstance(report, Result):
                 if report.outcome is Outcome.REJECTED:
                     harvest.complaints.append(f"{place}: {report.reason}: {report.detail}")
-            elif report.status in _WITHDRAWN:
+            elif report.status in WITHDRAWN:
                 harvest.reports.pop(report.id, None)
             elif report.exam is not Exam.OTHER_IMAGING:
                 try:

@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from radsect import fhir
 from radsect.formats import Format
-from radsect.report import FLAGS, REVIEW_REASONS, SECTIONS, Result, Sentence
+from radsect.report import FLAGS, REVIEW_REASONS, SECTIONS, WITHDRAWN, Result, Sentence
 
 #: What ties a sentence to its section for a reader who cannot tell the colours apart.
 LABELS = dict(zip(SECTIONS, "PA Lung Pleura Med Cardio Soft Abd Lines Other".split(), strict=True))
@@ -33,6 +33,7 @@ TEMPLATES.globals.update(
     LABELS={slug: _LABEL.format(slug, SECTIONS[slug], short) for slug, short in LABELS.items()},
     FLAGS=FLAGS,
     REVIEW_REASONS=REVIEW_REASONS,
+    WITHDRAWN=WITHDRAWN,
     SILENCE=fhir.SILENCE,
     STYLE=Markup(STYLE),
 )

@@ -9,10 +9,9 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from radsect.edges.corrections import Correction, sentence_key
-from radsect.report import LOW_CONFIDENCE, PULMONARY_ARTERIES, Result, Sentence
+from radsect.report import LOW_CONFIDENCE, PULMONARY_ARTERIES, WITHDRAWN, Result, Sentence
 
 _EXCERPT_CHARACTERS = 160
-_WITHDRAWN = ("cancelled", "entered-in-error")
 _DRAFT = ("registered", "partial", "preliminary")
 _SIGNED = ("final", "amended", "corrected", "appended")
 
@@ -94,13 +93,13 @@ class Index:
             tuple(
                 flagged(report.id, sentence, timestamp_ms)
                 for sentence in result.sentences
-                if LOW_CONFIDENCE in sentence.flags and report.status not in _WITHDRAWN
+                if LOW_CONFIDENCE in sentence.flags and report.status not in WITHDRAWN
             ),
         )
         with self._lock:
             if (known := self._reports.get(report.id)) and _is_stale(entry, known):
                 return
-            if known and not report.text and report.status not in _WITHDRAWN:
+            if known and not report.text and report.status not in WITHDRAWN:
                 return  # It only changes the status, and the findings still stand.
             self._drop(report.id)
             self._reports[report.id] = entry
