@@ -56,7 +56,8 @@ def keeping_recall(model: Bundle, base: Bundle, reports: Sequence[LabelledReport
 
 
 def _emboli_found(model: Bundle, reports: Sequence[LabelledReport]) -> int:
-    return scoring.scores(scoring.judge(model, reports))["embolism recall"].right
+    judged = [one for report in scoring.judge(model, reports) for one in report.sentences]
+    return sum(one.in_arteries for one in judged if one.label.embolism)
 
 
 def _judged(labels: Sequence[Label], scores: Scores, chosen: Thresholds) -> list[Judged]:

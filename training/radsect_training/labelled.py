@@ -56,12 +56,12 @@ def opening(labels: Labels) -> int:
 def as_prose(report_id: str, labels: Labels) -> LabelledReport:
     """A report without the headings that gave its labels, unless a sentence needs its heading."""
     lines, findings = [], []
-    heading = ""
+    heading, first = "", opening(labels)
     for at, label in enumerate(labels):
         shown = label.heading if label.continues and label.heading != heading else ""
         lines.append(f"{shown}: {label.text}" if shown else label.text)
         heading = label.heading
-        if at >= opening(labels):
+        if at >= first:
             findings.append(label._replace(heading=shown))
     return LabelledReport(report_id, "\n\n".join(lines), findings)
 
