@@ -11,9 +11,10 @@ from itertools import cycle
 
 import radsect
 from benchmarks import feed
-from radsect import fhir
-from radsect.edges import clients, transactions
-from radsect.edges.records import SOURCE_HEADER, Output
+from radsect.formats import fhir
+from radsect.kafka import clients, transactions
+from radsect.kafka.record import Output
+from radsect.kafka.routing import SOURCE_HEADER
 
 settings = clients.KafkaSettings(
     **{

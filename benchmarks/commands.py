@@ -8,8 +8,8 @@ from typing import get_args
 from benchmarks import feed, runs
 from radsect.formats import FormatName
 from radsect.report import SECTIONS
-from radsect_training import voices
-from tests.services import RADSECT
+from radsect_training.data import voices
+from tests.support.running import RADSECT
 
 
 def run(folder):

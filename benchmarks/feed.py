@@ -4,8 +4,8 @@ import random
 import re
 from functools import cache
 
-from radsect_training import voices
-from tests import messages
+from radsect_training.data import voices
+from tests.support import messages
 
 SENTENCES = 11
 _NUMBER = re.compile(r"\d+")

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from benchmarks import feed, runs
-from radsect.edges import maven
+from radsect.sandbox import maven
 
 HERE = Path(__file__).parent
 _PYTHON_PEERS = {

@@ -13,11 +13,12 @@ from contextlib import ExitStack, closing, contextmanager
 from kafka import TopicPartition
 
 from benchmarks import feed, runs
-from radsect.edges import broker, clients
+from radsect.kafka import clients
+from radsect.sandbox import broker
 from tests.faults import gauges
 from tests.hapi import drivers
-from tests.senders import Sender
-from tests.services import Service, Topics
+from tests.support.running import Service, Topics
+from tests.support.senders import Sender
 
 CONNECTIONS = 8
 PACE = 100

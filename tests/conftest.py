@@ -4,8 +4,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import radsect
-from radsect.edges import broker
-from tests.services import Service, Topics
+from radsect.sandbox import broker
+from tests.support.running import Service, Topics
 
 settings.register_profile(
     "seeded",
@@ -18,6 +18,17 @@ settings.load_profile("seeded")
 
 for name in [name for name in os.environ if name.startswith("RADSECT_")]:
     del os.environ[name]
+
+
+# Each of these starts a server, Java, a browser or torch.
+SLOW_FIXTURES = set("kafka own_kafka addresses start server hapi hapi_errors page trained".split())
+SLOW_FOLDERS = {"faults", "helm", "sandbox"}
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES & set(item.fixturenames) or item.path.parent.name in SLOW_FOLDERS:
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")

@@ -2,8 +2,9 @@ import pytest
 from fhir.resources.R4B.diagnosticreport import DiagnosticReport
 
 import radsect
-from radsect import consumer, fhir
-from tests.messages import oru
+from radsect import consumer
+from radsect.formats import fhir
+from tests.support.messages import oru
 
 EMBOLUS = "An embolus fills the left lower lobe pulmonary artery."
 

@@ -11,9 +11,9 @@ from pathlib import Path
 import click
 import pytest
 
-from radsect.edges import cli
-from tests import services
-from tests.messages import oru
+from radsect.commands import cli
+from tests.support import running
+from tests.support.messages import oru
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -90,7 +90,7 @@ def test_commands_run(tmp_path, topics, start):
 
 def test_the_readme_shows_what_convert_prints():
     before, after = blocks("text", [ROOT / "README.md"])
-    printed = services.run("convert", "--to", "text", stdin=before.encode()).stdout.decode()
+    printed = running.run("convert", "--to", "text", stdin=before.encode()).stdout.decode()
     assert printed.split("\n", 1)[1].strip() == after.strip()
 
 
@@ -119,7 +119,7 @@ def test_the_consumer_example_reads_a_report(topics, start):
 @pytest.mark.parametrize("example", blocks("toml"))
 def test_settings_files_are_accepted(example, tmp_path):
     (tmp_path / "radsect.toml").write_text(example)
-    done = services.run("convert", "--config", tmp_path / "radsect.toml", stdin=SAMPLES)
+    done = running.run("convert", "--config", tmp_path / "radsect.toml", stdin=SAMPLES)
     assert done.returncode == 0, done.stderr
 
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from radsect.keys import input_key
-from tests.messages import message, msh, oru, pid
+from tests.support.messages import message, msh, oru, pid
 
 
 def test_every_message_of_a_patient_has_one_key():

@@ -3,9 +3,9 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.messages import escape, lines, message, msh, obr, obx, pid
-from tests.reading import read
-from tests.test_documents import A_PDF, HEAD, PDF, TEXT, cut, encoded
+from tests.oru.test_documents import A_PDF, HEAD, PDF, TEXT, cut, encoded
+from tests.support.messages import escape, lines, message, msh, obr, obx, pid
+from tests.support.reading import read
 
 REPORT = (
     "FINDINGS:\nThe heart & aorta are normal.\nIVC\nA nodule of ~5 mm lies at 75°, image 3|4.\n\n"

@@ -8,7 +8,9 @@ from pathlib import Path
 import orjson
 import pytest
 
-from tests.messages import oru
+from tests.support.messages import oru
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[1]
 DATA_PACKAGES = ["engine/radsect", "onnx_models/radsect_models", "schemas/radsect_schemas"]

@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import radsect
-from radsect import parts
-from radsect.report import LOW_CONFIDENCE, PULMONARY_ARTERIES, Outcome
-from radsect_training import voices
-from tests.messages import message, msh, obr, obx, oru, pid
+from radsect.report import PULMONARY_ARTERIES, Flag, Outcome
+from radsect.text import parts
+from radsect_training.data import voices
+from tests.support.messages import message, msh, obr, obx, oru, pid
 
 CLOT = "An embolus fills the left lower lobe pulmonary artery."
 LIVER = "The liver is fatty."
@@ -171,9 +171,9 @@ def test_silence_about_the_arteries_needs_review(section):
 def test_nonsense_and_other_languages_are_flagged(section, text):
     result = section(f"FINDINGS: {text}")
     (sentence,) = result.sentences
-    assert {LOW_CONFIDENCE, "unfamiliar-text"} <= set(sentence.flags)
+    assert {Flag.LOW_CONFIDENCE, "unfamiliar-text"} <= set(sentence.flags)
     assert sentence.confidence <= 0.5
-    assert LOW_CONFIDENCE in result.review
+    assert Flag.LOW_CONFIDENCE in result.review
 
 
 REPORTS = [report.text for report in voices.held_out_reports()]

@@ -8,17 +8,19 @@ import pytest
 from fhir.resources.R4B import get_fhir_model_class
 from jsonschema import Draft202012Validator
 
-from radsect import bundle, fhir, versions
-from radsect.edges.clients import KafkaSettings
-from radsect.edges.records import Router
-from radsect.edges.sink.failures import Cause
+from radsect.current import versions
 from radsect.errors import Reason
+from radsect.formats import fhir
+from radsect.kafka.routing import Router
+from radsect.kafka.settings import KafkaSettings
+from radsect.model import bundle
 from radsect.report import FLAGS, REVIEW_REASONS, SECTIONS, Outcome, Status
+from radsect.services.sink.failures import Cause
 from radsect_models import SHIPPED
-from tests import messages
 from tests.hapi.drivers import DEFINITIONS
-from tests.messages import REPORT, oru
-from tests.resources import ADDENDUM
+from tests.support import messages
+from tests.support.messages import REPORT, oru
+from tests.support.resources import ADDENDUM
 
 BROKEN = b"PID|1||P1\rOBX|1|TX|||Lost its header."
 

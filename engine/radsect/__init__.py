@@ -5,8 +5,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from radsect.api import Engine, convert
     from radsect.consumer import read_report, section_sentences
-    from radsect.edges.api import Engine, convert
     from radsect.report import SECTIONS, Outcome, Result, Sentence
 
 # onnxruntime reports its use to its makers unless this is set before it is imported.
@@ -25,7 +25,7 @@ __all__ = [
 
 _HOMES = {
     "radsect.consumer": ("read_report", "section_sentences"),
-    "radsect.edges.api": ("Engine", "convert"),
+    "radsect.api": ("Engine", "convert"),
     "radsect.report": ("SECTIONS", "Outcome", "Result", "Sentence"),
 }
 

@@ -1,5 +1,5 @@
 """`python -m radsect` is the `radsect` command."""
 
-from radsect.edges.cli import main
+from radsect.commands.cli import main
 
 main()

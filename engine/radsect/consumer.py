@@ -4,8 +4,8 @@ import orjson
 from fhir.resources.R4B.diagnosticreport import DiagnosticReport
 from pydantic import ValidationError
 
-from radsect import fhir, fhir_reader
 from radsect.errors import Reason, Rejection
+from radsect.formats import fhir, fhir_reader
 from radsect.report import SECTIONS, Result, Sentence
 
 

@@ -4,8 +4,9 @@ import hashlib
 import re
 from contextlib import suppress
 
-from radsect import hl7, oru
+from radsect import hl7
 from radsect.errors import Rejection
+from radsect.oru import reports
 
 # A byte-order mark or a batch header may stand before the message.
 _MSH = re.compile(rb"MSH[^\w\s]{3}[^\r\n]{0,10000}")
@@ -21,5 +22,5 @@ def input_key(message: bytes) -> bytes:
         syntax, (msh,) = hl7.read_header(found[0] if found else b"")
         facility = next(filter(None, syntax.components(hl7.field(msh, 4))), "")
         if pid := _PID.search(message):
-            patient = oru.patient_id(pid[1].decode("latin-1").split(syntax.field), syntax)
+            patient = reports.patient_id(pid[1].decode("latin-1").split(syntax.field), syntax)
     return hashlib.sha256(f"{facility}\x1f{patient}".encode("latin-1")).hexdigest()[:32].encode()

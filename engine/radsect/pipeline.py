@@ -6,32 +6,23 @@ from itertools import islice
 from pathlib import PurePath
 from typing import NamedTuple
 
-from radsect import (
-    batching,
-    documents,
-    envelope,
-    findings,
-    headings,
-    hl7,
-    limits,
-    oru,
-    parts,
-    sections,
-)
+from radsect import batching, hl7, limits
 from radsect.errors import Reason, Rejection
-from radsect.model import Model
-from radsect.parts import Layout
+from radsect.model import decisions, findings
+from radsect.model.network import Model
+from radsect.oru import documents, reports
 from radsect.report import (
+    DecodedMessage,
     Exam,
+    Input,
     Outcome,
-    PlainText,
     Report,
     Result,
+    size_of,
 )
 from radsect.site import Site
-
-#: One HL7 message as bytes, text that holds a report or HL7, or why a reader could give neither.
-Input = bytes | PlainText | str | Rejection
+from radsect.text import headings, parts
+from radsect.text.parts import Layout
 
 
 class _Draft(NamedTuple):
@@ -70,8 +61,8 @@ class Pipeline:
 
     def _process(self, inputs: Sequence[Input]) -> list[list[Result]]:
         # One stage at a time keeps each stage's code in the CPU's caches.
-        reports = [read(one, self.site) for one in inputs]
-        prepared = [[self._prepare(item) for item in items] for items in reports]
+        found = [read(one, self.site) for one in inputs]
+        prepared = [[self._prepare(item) for item in items] for items in found]
         drafts = [item for items in prepared for item in items if isinstance(item, _Draft)]
         sectioned = self._section(drafts)
         return [
@@ -93,9 +84,9 @@ class Pipeline:
 
     def _section(self, drafts: list[_Draft]) -> Iterator[Result]:
         prose = [[(one.text, one.cue) for one in draft.layout.passages] for draft in drafts]
-        decisions = iter(sections.decide(self.model.score(prose), self.model.thresholds))
+        decided = iter(decisions.decide(self.model.score(prose), self.model.thresholds))
         for report, layout in drafts:
-            found = findings.published(layout, list(islice(decisions, len(layout.passages))))
+            found = findings.published(layout, list(islice(decided, len(layout.passages))))
             yield Result(
                 Outcome.SECTIONED,
                 report,
@@ -109,21 +100,16 @@ class Pipeline:
 def read(one: Input, site: Site) -> list[Report | Result]:
     """The reports in one input, before any sectioning."""
     if isinstance(one, bytes):
-        return oru.read(one, site)
+        return reports.read(one, site)
     if isinstance(one, Rejection):
         return [Result.rejected(one)]
-    text, row_id = (one, "") if isinstance(one, str) else one
+    if isinstance(one, DecodedMessage):
+        found = reports.read(one.utf8, site, "utf-8")
+        return [_of_row(item, one.id) for item in found] if one.id else found
     try:
-        data = text.encode()
-        if not envelope.is_hl7(data):
-            return [_plain_report(text, row_id)]
-    except UnicodeEncodeError:
-        rejection = Rejection(Reason.BAD_CHARSET, "the text holds an unpaired surrogate")
-        return [Result.rejected(rejection, row_id)]
+        return [_plain_report(one.text, one.id)]
     except Rejection as rejection:
-        return [Result.rejected(rejection, row_id)]
-    found = [item for part in envelope.split(data) for item in oru.read(part, site, "utf-8")]
-    return [_of_row(item, row_id) for item in found] if row_id else found
+        return [Result.rejected(rejection, one.id)]
 
 
 def _of_row(item: Report | Result, row_id: str) -> Report | Result:
@@ -140,9 +126,4 @@ def _plain_report(text: str, row_id: str) -> Report:
         raise limits.too_large("characters of text", limits.TEXT_CHARACTERS)
     if not text.strip():
         raise Rejection(Reason.EMPTY, "the text is empty")
-    return Report(oru.report_id(row_id, " ".join(text.split())), text, row_id=row_id)
-
-
-def size_of(one: Input) -> int:
-    content = one.text if isinstance(one, PlainText) else one
-    return 0 if isinstance(content, Rejection) else len(content)
+    return Report(reports.report_id(row_id, " ".join(text.split())), text, row_id=row_id)

@@ -23,25 +23,45 @@ SECTIONS = {
     OTHER: "Other",
 }
 
-LOW_CONFIDENCE = "low-confidence"
+
+class Flag(StrEnum):
+    """What a reader should know about one sentence."""
+
+    LOW_CONFIDENCE = "low-confidence"
+    POSSIBLE_EMBOLISM = "possible-embolism"
+    UNFAMILIAR_TEXT = "unfamiliar-text"
+    ADDENDUM = "addendum"
+    IMPRESSION = "impression"
+
+
+class Review(StrEnum):
+    """Why a report is tagged needs-review."""
+
+    LOW_CONFIDENCE = "low-confidence"
+    NO_FINDINGS = "no-findings"
+    NO_PULMONARY_ARTERIES = "no-pulmonary-arteries"
+    UNKNOWN_EXAM = "unknown-exam"
+    ADDENDUM = "addendum"
+    UNREADABLE_TIME = "unreadable-time"
+
 
 #: A sentence's flags, and what each tells a reader.
 FLAGS = {
-    LOW_CONFIDENCE: "The model is unsure where this sentence belongs.",
-    "possible-embolism": "It may concern an embolus, so it is under Pulmonary arteries too.",
-    "unfamiliar-text": "It does not read as English radiology.",
-    "addendum": "It comes from an addendum, which may reverse the findings.",
-    "impression": "It comes from the impression, because the report has no findings.",
+    Flag.LOW_CONFIDENCE: "The model is unsure where this sentence belongs.",
+    Flag.POSSIBLE_EMBOLISM: "It may concern an embolus, so it is under Pulmonary arteries too.",
+    Flag.UNFAMILIAR_TEXT: "It does not read as English radiology.",
+    Flag.ADDENDUM: "It comes from an addendum, which may reverse the findings.",
+    Flag.IMPRESSION: "It comes from the impression, because the report has no findings.",
 }
 
 #: Why a report is tagged needs-review.
 REVIEW_REASONS = {
-    LOW_CONFIDENCE: "At least one sentence is flagged low-confidence.",
-    "no-findings": "The report has no findings.",
-    "no-pulmonary-arteries": "No sentence concerns the pulmonary arteries.",
-    "unknown-exam": "OBR-4 does not identify the exam.",
-    "addendum": "The report has an addendum.",
-    "unreadable-time": "OBR-7, OBR-22 or MSH-7 is not a valid time, and was left out.",
+    Review.LOW_CONFIDENCE: "At least one sentence is flagged low-confidence.",
+    Review.NO_FINDINGS: "The report has no findings.",
+    Review.NO_PULMONARY_ARTERIES: "No sentence concerns the pulmonary arteries.",
+    Review.UNKNOWN_EXAM: "OBR-4 does not identify the exam.",
+    Review.ADDENDUM: "The report has an addendum.",
+    Review.UNREADABLE_TIME: "OBR-7, OBR-22 or MSH-7 is not a valid time, and was left out.",
 }
 
 Status = Literal[
@@ -130,6 +150,23 @@ class PlainText(NamedTuple):
     id: str = ""
 
 
+class DecodedMessage(NamedTuple):
+    """An HL7 message that arrived as text, so that its MSH-18 no longer says how to read it."""
+
+    utf8: bytes
+    id: str = ""
+
+
+#: One HL7 message as it was sent, another form of report, or why a reader could give neither.
+Input = bytes | DecodedMessage | PlainText | Rejection
+
+
+def size_of(one: Input) -> int:
+    if isinstance(one, bytes):
+        return len(one)
+    return 0 if isinstance(one, Rejection) else len(one[0])
+
+
 class Sentence(NamedTuple):
     """A findings sentence. `start` and `end` count characters of the report's text."""
 
@@ -147,6 +184,9 @@ class Sentence(NamedTuple):
         is_bare = self.heading and self.text.count(" ") < 3
         text = f"{self.heading}: {self.text}" if is_bare else self.text
         return f"{text} [{', '.join(self.flags)}]" if self.flags else text
+
+
+MODEL_VERSION = r"^[A-Za-z0-9_.+-]{1,64}$"
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,8 +9,8 @@ import threading
 import time
 
 from radsect import limits
-from tests import messages
-from tests.services import eventually
+from tests.support import messages
+from tests.support.running import eventually
 
 #: Each report's conclusion holds its place in the feed, and so do both of its outputs.
 SERIAL = re.compile(rb"Serial (\d+)\.")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.services import eventually
+from tests.support.running import eventually
 
 
 def metrics(service):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from radsect.edges import broker
+from radsect.sandbox import broker
 from tests.faults.ledger import Balance
 from tests.faults.site import HASTY_BROKERS, HASTY_WORKERS, site
 from tests.faults.trial import FAULTS, Trial

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from radsect.edges.broker import HOST
+from radsect.sandbox.broker import HOST
 
 
 class Request(IntEnum):

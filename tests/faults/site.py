@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import orjson
 
-from radsect.edges import broker
-from radsect.edges.broker import HOST
-from radsect.edges.clients import KafkaSettings
+from radsect.kafka.settings import KafkaSettings
+from radsect.sandbox import broker
+from radsect.sandbox.broker import HOST
 from tests.faults.proxy import Proxy
-from tests.services import Topics
+from tests.support.running import Topics
 
 _LOGIN = 'org.apache.kafka.common.security.plain.PlainLoginModule required user_worker="sesame";'
 

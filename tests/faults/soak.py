@@ -10,11 +10,11 @@ from pathlib import Path
 
 import click
 
-from radsect.edges import broker
+from radsect.sandbox import broker
 from tests.faults.feed import producer_line
 from tests.faults.gauges import memory_mb, metrics
-from tests.messages import oru
-from tests.services import Service, Topics
+from tests.support.messages import oru
+from tests.support.running import Service, Topics
 
 LIMIT_MB = 250
 #: The most by which the last tenth's peak may exceed the peak of the second and third tenths.

@@ -10,10 +10,10 @@ import pytest
 from kafka import KafkaProducer, TopicPartition, errors
 from kafka.structs import OffsetAndMetadata
 
-from radsect.edges import clients, kafka_guards, transactions
-from radsect.edges.records import Output
+from radsect.kafka import clients, guards, transactions
+from radsect.kafka.record import Output
 from tests.faults.proxy import Request
-from tests.services import eventually
+from tests.support.running import eventually
 
 
 class Bench:
@@ -29,7 +29,7 @@ class Bench:
 
     def library_producer(self, **config):
         config |= {"transactional_id": self.topics.prefix}
-        return self._begun(KafkaProducer(**self._settings.connection | config))
+        return self._begun(KafkaProducer(**clients.connection(self._settings) | config))
 
     def our_producer(self, **config):
         config |= {"transactional_id": self.topics.prefix}
@@ -147,7 +147,7 @@ def test_a_commit_without_an_answer_ends(site, bench):
 def test_a_rebalance_returns_to_the_committed_offset(bench, guarded, position):
     (sent,) = bench.topics.send([b"read and never committed"])
     member = bench.consumer()
-    listener = kafka_guards.FromCommitted(member) if guarded else None
+    listener = guards.FromCommitted(member) if guarded else None
     member.subscribe([bench.input], listener=listener)
     eventually(lambda: member.poll(200))
     generation = member.group_metadata().generation_id

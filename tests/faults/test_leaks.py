@@ -8,14 +8,15 @@ from contextlib import closing, suppress
 import pytest
 
 from radsect import limits
-from radsect.edges import broker, clients
 from radsect.errors import Reason
-from tests import services
+from radsect.kafka import clients
+from radsect.sandbox import broker
 from tests.faults.gauges import metrics
 from tests.faults.proxy import Request, Trap
 from tests.faults.site import HASTY_WORKERS
-from tests.messages import lines, message, msh, obr, obx, pid, segment
-from tests.services import eventually
+from tests.support import running
+from tests.support.messages import lines, message, msh, obr, obx, pid, segment
+from tests.support.running import eventually
 
 NAME, PATIENT, ACCESSION, WORD = "Quillfeather", "MRN7731902", "ACC5518264", "zebrafinch"
 PLANTED = f"{NAME} {PATIENT} {ACCESSION} {WORD}"
@@ -102,15 +103,18 @@ def test_the_worker_leaks_nothing(site, start):
 
 @pytest.mark.parametrize(
     ("function", "event"),
-    [("radsect.oru.read", "internal-error"), ("radsect.edges.transactions.commit", "crashed")],
+    [
+        ("radsect.oru.reports.read", "internal-error"),
+        ("radsect.kafka.transactions.commit", "crashed"),
+    ],
 )
 def test_a_bug_that_quotes_its_input_leaks_nothing(topics, start, monkeypatch, function, event):
     launcher = (
-        "from unittest import mock; from radsect.edges import cli\n"
+        "from unittest import mock; from radsect.commands import cli\n"
         "def bug(*arguments): raise ValueError(arguments)\n"
         f"with mock.patch({function!r}, bug): cli.main()"
     )
-    monkeypatch.setattr(services, "RADSECT", [sys.executable, "-c", launcher])
+    monkeypatch.setattr(running, "RADSECT", [sys.executable, "-c", launcher])
     topics.send([GOOD])
     worker = start("run", *DEBUG, env=topics.env)
 

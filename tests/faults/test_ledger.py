@@ -3,18 +3,18 @@
 import sys
 from contextlib import closing
 
-from radsect.edges import clients
-from tests import services
+from radsect.kafka import clients
 from tests.faults import ledger
 from tests.faults.feed import POISON, report
 from tests.faults.proxy import Request
 from tests.faults.site import HASTY_WORKERS
 from tests.faults.trial import Trial
+from tests.support import running
 
 
 def test_without_transactions_a_kill_doubles_reports(site, tmp_path, monkeypatch):
     launcher = [sys.executable, "-m", "tests.faults.without_transactions"]
-    monkeypatch.setattr(services, "RADSECT", launcher)
+    monkeypatch.setattr(running, "RADSECT", launcher)
 
     with closing(Trial(site, tmp_path, seed=1, per_second=30, env=HASTY_WORKERS)) as trial:
         trial.suffer(lambda trial: trial.kill_in_transaction(Request.ADD_OFFSETS))

@@ -1,11 +1,11 @@
 from contextlib import closing
 
-from radsect.edges import clients
+from radsect.kafka import clients
 from tests.faults.gauges import metrics, status
 from tests.faults.proxy import Request
 from tests.faults.site import HASTY_WORKERS
-from tests.messages import oru
-from tests.services import eventually
+from tests.support.messages import oru
+from tests.support.running import eventually
 
 
 def test_readiness_follows_the_broker_even_without_partitions(site, start):

@@ -7,12 +7,12 @@ from contextlib import closing
 
 from kafka import TopicPartition
 
-from radsect.edges import clients
+from radsect.kafka import clients
 from tests.faults import ledger
 from tests.faults.feed import POISON, Feed
 from tests.faults.gauges import status
 from tests.faults.proxy import Request, Trap
-from tests.services import Service, eventually
+from tests.support.running import Service, eventually
 
 PARTITIONS = 6
 _WORKERS = 2

@@ -3,7 +3,8 @@
 import os
 from functools import cache
 
-from radsect.edges import cli, clients, transactions
+from radsect.commands import cli
+from radsect.kafka import clients, transactions
 
 _commit = transactions.commit
 

@@ -3,12 +3,13 @@ from hl7apy.parser import parse_message
 from hypothesis import given
 from hypothesis import strategies as st
 
-from radsect import hl7, oru
-from radsect.edges.settings import ModelSettings
+from radsect import hl7
 from radsect.formats import as_hl7
+from radsect.oru import reports
+from radsect.process.settings import ModelSettings
 from radsect.report import Outcome, Part, PlainText, Report, Result
-from tests import messages, services
-from tests.messages import REPORT, lines, message, msh, obr, obx, pid, segment
+from tests.support import messages, running
+from tests.support.messages import REPORT, lines, message, msh, obr, obx, pid, segment
 
 SITE = ModelSettings(timezone="America/New_York")
 KEPT = ("id", "status", "facility", "patient_id", "accession", "codes", "effective", "version_time")
@@ -24,7 +25,7 @@ def sent_on(result):
     """A result's message, which hl7apy must find valid, and the report that radsect reads in it."""
     written = as_hl7.render(result)
     assert parse_message(written.decode()).validate()
-    (again,) = oru.read(written, SITE)
+    (again,) = reports.read(written, SITE)
     return written, again
 
 
@@ -116,10 +117,10 @@ def test_a_report_that_only_its_control_id_identifies_keeps_it(convert):
 def test_any_text_reads_back_as_it_was(pieces):
     text = f"Start{''.join(pieces)}end"
     written = as_hl7.render(Result(Outcome.UNSECTIONED, Report("id", text)))
-    assert oru.read(written, SITE)[0].text == text
+    assert reports.read(written, SITE)[0].text == text
 
 
 def test_convert_writes_a_message_for_each_report_and_none_for_the_rest():
     given = b"\r".join([messages.oru(), message(msh(f9="ADT^A01")), messages.oru(accession="A2")])
-    done = services.run("convert", "--to", "hl7", stdin=given)
+    done = running.run("convert", "--to", "hl7", stdin=given)
     assert (done.returncode, done.stdout.count(b"|ORU^R01^ORU_R01|")) == (0, 2)

@@ -4,11 +4,11 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from radsect.fhir import SILENCE
 from radsect.formats import as_html
+from radsect.formats.fhir import SILENCE
 from radsect.report import FLAGS
-from tests import messages
-from tests.messages import oru
+from tests.support import messages
+from tests.support.messages import oru
 
 MARKUP = "\"'><script>alert(1)</script>"
 PIECES = [

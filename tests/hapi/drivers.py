@@ -9,8 +9,8 @@ from pathlib import Path
 import httpx
 import orjson
 
-from radsect.edges import broker, maven
-from tests.services import eventually
+from radsect.sandbox import broker, maven
+from tests.support.running import eventually
 
 _HAPI = "ca.uhn.hapi.fhir:hapi-fhir-{}:8.8.0"
 _LOGGER = "org.slf4j:slf4j-simple:2.0.17"

@@ -11,9 +11,9 @@ import pytest
 import trustme
 import yaml
 
-from radsect.edges.broker import HOST, free_port
+from radsect.sandbox.broker import HOST, free_port
 from tests.helm.chart import CHART, EVERYTHING, LEAST, changed, environment, helm
-from tests.services import eventually
+from tests.support.running import eventually
 
 #: Stand-ins for the operators' definitions. They check the kind and version, not the fields.
 CUSTOM = [

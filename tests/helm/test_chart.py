@@ -7,11 +7,11 @@ import pytest
 import yaml
 from pydantic import SecretStr
 
-from radsect.edges.clients import KafkaSettings
-from radsect.edges.gateway.settings import GatewaySettings
-from radsect.edges.sink.settings import SinkSettings
-from radsect.edges.web.settings import ServeSettings
-from radsect.edges.worker import WorkerSettings
+from radsect.kafka.settings import KafkaSettings
+from radsect.services.gateway.settings import GatewaySettings
+from radsect.services.sink.settings import SinkSettings
+from radsect.services.web.settings import ServeSettings
+from radsect.services.worker.settings import WorkerSettings
 from tests.helm.chart import CHART, EVERYTHING, LEAST, ROOT, changed, environment, helm, pod, render
 
 COMMANDS = {

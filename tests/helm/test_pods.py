@@ -11,14 +11,15 @@ import orjson
 import pytest
 from kafka import admin
 
-from radsect import bundle
-from radsect.edges import broker, clients
-from radsect.edges.broker import HOST
-from radsect.edges.clients import KafkaSettings
+from radsect.kafka import clients
+from radsect.kafka.settings import KafkaSettings
+from radsect.model import bundle
+from radsect.sandbox import broker
+from radsect.sandbox.broker import HOST
 from tests.helm import chart
-from tests.messages import oru
-from tests.senders import Sender
-from tests.services import Service, Topics, eventually, run
+from tests.support.messages import oru
+from tests.support.running import Service, Topics, eventually, run
+from tests.support.senders import Sender
 
 IMAGE = (chart.ROOT / "Containerfile").read_text()
 COMPONENTS = ("worker", "gateway", "sink", "serve")

@@ -7,12 +7,12 @@ import orjson
 import pytest
 
 import radsect
-from radsect import bundle
+from radsect.model import bundle
 from radsect.report import SECTIONS
-from radsect_training import labelled, voices
-from radsect_training.labelled import Label
-from tests import services
-from tests.messages import oru
+from radsect_training.data import labelled, voices
+from radsect_training.data.labelled import Label
+from tests.support import running
+from tests.support.messages import oru
 
 # This site files sternal wires with its devices, and the shipped model with the bones.
 WIRES = [
@@ -54,7 +54,7 @@ def trained(tmp_path_factory):
     (reports / "rows.jsonl").write_bytes(b"\n".join(rows))
     (reports / "one.txt").write_text(texts[99])
     arguments = ["train", reports, "--heading-sections", "Gadgets=lines-tubes", "--epochs", 5]
-    done = services.run(*arguments, "--out", folder / "candidate")
+    done = running.run(*arguments, "--out", folder / "candidate")
     assert done.returncode == 0, done.stderr
     return folder, arguments, done.stdout.decode()
 
@@ -68,7 +68,7 @@ def test_train_lists_unmapped_headings_and_warns_of_patient_text(trained):
 
 def test_a_site_teaches_a_convention_that_the_shipped_model_does_not_follow(trained, engine):
     folder, _, _ = trained
-    done = services.run("export", folder / "candidate", "--out", folder / "v2", "--version", "2")
+    done = running.run("export", folder / "candidate", "--out", folder / "v2", "--version", "2")
     assert done.returncode == 0, done.stdout
 
     (before,), (after,) = (
@@ -83,7 +83,7 @@ def test_a_site_teaches_a_convention_that_the_shipped_model_does_not_follow(trai
 
 def test_the_same_seed_gives_the_same_model(trained):
     folder, arguments, _ = trained
-    assert services.run(*arguments, "--out", folder / "again").returncode == 0
+    assert running.run(*arguments, "--out", folder / "again").returncode == 0
     assert bundle.load(folder / "again").identity == bundle.load(folder / "candidate").identity
 
 
@@ -95,11 +95,11 @@ def test_export_refuses_a_model_that_is_worse_on_the_sites_reports_unless_forced
     )
     line = ["export", tmp_path / "old", "--model", folder / "candidate", "--version", "3"]
 
-    refused = services.run(*line, "--out", tmp_path / "out")
+    refused = running.run(*line, "--out", tmp_path / "out")
     assert refused.returncode == 1
     assert b"WORSE modified on the site's" in refused.stdout
     assert not (tmp_path / "out").exists()
-    assert services.run(*line, "--out", tmp_path / "out", "--force").returncode == 0
+    assert running.run(*line, "--out", tmp_path / "out", "--force").returncode == 0
 
 
 def test_export_refuses_a_model_that_loses_embolism_recall(tmp_path):
@@ -107,14 +107,14 @@ def test_export_refuses_a_model_that_loses_embolism_recall(tmp_path):
     deaf = shipped.manifest.thresholds.model_copy(update={"embolism": 1.0, "second_section": 0.99})
     bundle.seal(shipped.files, "deaf", deaf, {}).save(tmp_path / "deaf")
     (tmp_path / "deaf/held-out.jsonl").touch()
-    done = services.run("export", tmp_path / "deaf", "--out", tmp_path / "out", "--version", "4")
+    done = running.run("export", tmp_path / "deaf", "--out", tmp_path / "out", "--version", "4")
     assert done.returncode == 1
     assert b"WORSE embolism recall" in done.stdout
 
 
 def test_train_refuses_reports_without_headings(tmp_path):
     (tmp_path / "prose.txt").write_text("No embolus. The lungs are clear.")
-    done = services.run("train", tmp_path / "prose.txt", "--out", tmp_path / "out")
+    done = running.run("train", tmp_path / "prose.txt", "--out", tmp_path / "out")
     assert done.returncode == 2
     assert b"anatomical headings" in done.stderr
 
@@ -125,7 +125,7 @@ def test_evaluate_gives_scores_errors_and_a_page_in_which_markup_is_text(tmp_pat
         Label("The liver is <b>fatty</b>.", ("pleura",)),
     ]
     labelled.write(tmp_path / "gold.jsonl", [labelled.as_prose("r1", labels)])
-    done = services.run("evaluate", tmp_path / "gold.jsonl", "--html", tmp_path / "page.html")
+    done = running.run("evaluate", tmp_path / "gold.jsonl", "--html", tmp_path / "page.html")
     output, page = done.stdout.decode(), (tmp_path / "page.html").read_text()
     assert "modified         50.0% (1/2;" in output
     assert "embolism recall  100.0% (1/1;" in output
@@ -137,7 +137,7 @@ def test_evaluate_gives_scores_errors_and_a_page_in_which_markup_is_text(tmp_pat
 def test_evaluate_names_the_line_of_a_bad_label(tmp_path):
     record = {"text": "x", "sentences": [{"text": "x", "sections": ["kidneys"]}]}
     (tmp_path / "gold.jsonl").write_bytes(b"\n" + orjson.dumps(record))
-    done = services.run("evaluate", tmp_path / "gold.jsonl")
+    done = running.run("evaluate", tmp_path / "gold.jsonl")
     assert done.returncode == 2
     assert b"line 2: sentences.0.sections" in done.stderr
 
@@ -151,5 +151,5 @@ def test_the_corpus_check_finds_a_reworded_copy_and_nothing_else(tmp_path):
     for label, status in ((copy, 1), (fresh, 0)):
         labelled.write(tmp_path / "gold.jsonl", [labelled.LabelledReport("r", label.text, [label])])
         assert (
-            services.run("evaluate", "--check-corpus", tmp_path / "gold.jsonl").returncode == status
+            running.run("evaluate", "--check-corpus", tmp_path / "gold.jsonl").returncode == status
         )

@@ -2,10 +2,11 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from radsect.edges.inputs import Item
+from radsect.files.inputs import Item
+from radsect.report import PlainText
 from radsect.site import Site
-from radsect_training import harvest, heading_sections
-from tests.messages import oru
+from radsect_training.data import harvest, heading_sections
+from tests.support.messages import oru
 
 
 @pytest.mark.parametrize(
@@ -26,6 +27,7 @@ def test_synonyms_and_combined_headings(heading, sections):
 
 
 def gather(*contents):
+    contents = [PlainText(one) if isinstance(one, str) else one for one in contents]
     items = [Item(f"item {number}", content) for number, content in enumerate(contents)]
     return harvest.gather(items, Site(timezone=ZoneInfo("UTC")), {})
 

@@ -1,9 +1,10 @@
 import pytest
 
-from radsect import bundle
+from radsect.model import bundle
 from radsect.report import Sentence
-from radsect_training import gate, scoring, voices
-from radsect_training.labelled import Label, LabelledReport
+from radsect_training.data import voices
+from radsect_training.data.labelled import Label, LabelledReport
+from radsect_training.judge import gate, scoring
 
 
 @pytest.mark.parametrize(

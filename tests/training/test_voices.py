@@ -1,6 +1,6 @@
-from radsect import headings
 from radsect.report import SECTIONS
-from radsect_training import heading_sections, voices
+from radsect.text import headings
+from radsect_training.data import heading_sections, voices
 
 
 def test_the_corpus_is_large_distinct_and_covers_every_section():

@@ -3,23 +3,20 @@
 import sys
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
 
 import click
 import orjson
-from pydantic import Field, field_validator
 
-from radsect import bundle
-from radsect.edges import corrections, inputs
-from radsect.edges.clients import KafkaSettings
-from radsect.edges.convert import PATHS
-from radsect.edges.inputs import InputSettings
-from radsect.edges.settings import LocalZone, ModelSettings, Settings, command
+from radsect.commands.convert import PATHS
 from radsect.errors import SetupError
-from radsect.report import SECTIONS
-from radsect.site import KeyValuePairs
-from radsect_training import gate, harvest, labelled, overlap, scoring, voices
-from radsect_training.evaluation import Evaluation
+from radsect.files import inputs
+from radsect.kafka import corrections
+from radsect.model import bundle
+from radsect.process.options import command
+from radsect_training.data import harvest, labelled, overlap, voices
+from radsect_training.judge import gate, scoring
+from radsect_training.judge.evaluation import Evaluation
+from radsect_training.settings import EvaluateSettings, ExportSettings, TrainSettings
 
 HELD_OUT = "held-out.jsonl"
 _FEWEST_REPORTS = 20
@@ -27,23 +24,6 @@ _MOST_LISTED = 30
 _PRIVACY = (
     "A model trained on patient text can hold some of it. Guard its folder as you do the reports."
 )
-
-
-class TrainSettings(LocalZone, InputSettings, KafkaSettings, ModelSettings):
-    out: Path = Field(Path("candidate"), description="The new folder for the trained model.")
-    corrections: bool = Field(False, description="Learn from the corrections topic too.")
-    heading_sections: Annotated[dict[str, str], KeyValuePairs] = Field(
-        {}, description="Sections of the site's own headings: Gadgets=lines-tubes,Serosa=a+b."
-    )
-    epochs: int = Field(12, ge=1, description="Passes over the site's reports.")
-    seed: int = Field(0, ge=0, description="The same seed and input give the same model.")
-
-    @field_validator("heading_sections")
-    @classmethod
-    def _known_sections(cls, mapping: dict[str, str]) -> dict[str, str]:
-        if not {slug for value in mapping.values() for slug in value.split("+")} <= set(SECTIONS):
-            raise ValueError(f"sections are {', '.join(SECTIONS)}")
-        return mapping
 
 
 @command(TrainSettings)
@@ -64,7 +44,7 @@ def train(settings: TrainSettings, paths: tuple[Path, ...]) -> None:
         raise SetupError(
             f"training needs {_FEWEST_REPORTS} reports with anatomical headings, or corrections"
         )
-    from radsect_training.adapt import adapt  # Importing torch takes seconds.
+    from radsect_training.learn.adapt import adapt  # Importing torch takes seconds.
 
     candidate = adapt(base, found.reports.values(), reviewed, settings.epochs, settings.seed)
     settings.out.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -93,15 +73,6 @@ def _require_new(folder: Path) -> None:
         raise SetupError(f"--out {folder} is in use, and a model is never overwritten")
 
 
-class EvaluateSettings(Settings):
-    model: Path | None = Field(None, description="A model bundle, in place of the shipped one.")
-    html: Path | None = Field(None, description="Also write a page with tables and plots.")
-    as_json: bool = Field(False, alias="json", description="Print only the scores, as JSON.")
-    check_corpus: bool = Field(
-        False, description="Instead, list sentences that the corpus nearly repeats. Exits 1 if any."
-    )
-
-
 @command(EvaluateSettings)
 @click.argument("files", nargs=-1, type=click.Path(exists=True, dir_okay=False, path_type=Path))
 def evaluate(settings: EvaluateSettings, files: tuple[Path, ...]) -> None:
@@ -127,13 +98,6 @@ def evaluate(settings: EvaluateSettings, files: tuple[Path, ...]) -> None:
         click.echo(orjson.dumps({name: s.as_record() for name, s in evaluation.scores.items()}))
     else:
         click.echo("\n".join(evaluation.lines()))
-
-
-class ExportSettings(Settings):
-    out: Path = Field(description="The new folder for the bundle.")
-    version: str = Field(pattern=bundle.VERSION, description="Its version, which reports carry.")
-    model: Path | None = Field(None, description="The model in use, if not the shipped one.")
-    force: bool = Field(False, description="Export even a model that scores worse.")
 
 
 @command(ExportSettings)

@@ -4,11 +4,13 @@ from pathlib import Path
 
 import click
 
-from radsect import bundle
+from radsect.model import bundle
 from radsect_models import SHIPPED
-from radsect_training import calibrate, fit, gate, portable, pretrained, scoring, voices
-from radsect_training.embedder import Embedder
-from radsect_training.network import Network
+from radsect_training.data import voices
+from radsect_training.judge import gate, scoring
+from radsect_training.learn import calibrate, fit, portable, pretrained
+from radsect_training.learn.embedder import Embedder
+from radsect_training.learn.network import Network
 
 VERSION = "1.0.0"
 _EPOCHS = 24

@@ -1,7 +1,6 @@
 """One DiagnosticReport a line."""
 
-from radsect import fhir
-from radsect.formats import Format
+from radsect.formats import Format, fhir
 from radsect.report import Result
 
 

@@ -1,20 +1,15 @@
 """The sectioned report as an ORU^R01, for a RIS that speaks no FHIR. docs/mllp.md shows one."""
 
 import hashlib
-import re
 from collections.abc import Iterator
 from itertools import pairwise
 
 from radsect import hl7
-from radsect.errors import Rejection
 from radsect.formats import Format, as_text
-from radsect.report import SECTIONS, Part, Report, Result, Status
-
-_DELIMITERS = "^~\\&"
-_SYNTAX = hl7.Syntax("|", _DELIMITERS, "utf-8")
-_NULL = '""'
-_VERSION = re.compile(r"2\.(?:3|3\.1|4|5|5\.1|6|7|7\.1|8|8\.1|8\.2|9)")
-_NEEDS_ESCAPES = re.compile(r"[|^~\\&\x00\x0b\r\x1c]")
+from radsect.hl7 import writer
+from radsect.hl7.writer import NULL
+from radsect.oru.statuses import LETTERS
+from radsect.report import SECTIONS, Part, Report, Result
 
 # The last version in which MSH-7 is optional. The same input must give the same bytes.
 _PLAIN_MSH = "MSH||^~\\&|RADSECT||||||||P|2.3.1".split("|")
@@ -28,20 +23,6 @@ _NOTICE = "notice^Notice^99RADSECT"
 _TITLE_CODES = {title: f"{slug}^{title}^99RADSECT" for slug, title in SECTIONS.items()}
 _TITLE_CODES["Conclusion"] = "conclusion^Conclusion^99RADSECT"
 
-#: OBR-25 and OBX-11. Where table 0123 has no letter, OBX-11 alone says it.
-_LETTERS: dict[Status, tuple[str, str]] = {
-    "registered": ("I", "I"),
-    "partial": ("R", "S"),
-    "preliminary": ("P", "P"),
-    "final": ("F", "F"),
-    "amended": ("", "A"),
-    "corrected": ("C", "C"),
-    "appended": ("", "B"),
-    "cancelled": ("X", "X"),
-    "entered-in-error": ("", "W"),
-    "unknown": ("", _NULL),
-}
-
 
 def render(result: Result) -> bytes:
     report = result.report
@@ -50,74 +31,46 @@ def render(result: Result) -> bytes:
     msh, pid, orc, obr = _carried_on(report)
     obr = _order(obr, report)
     if hl7.field(msh, 12) == "2.3":
-        obr = _filled(obr, {27: "1"})  # Only that version requires the quantity.
+        obr = writer.filled(obr, {27: "1"})  # Only that version requires the quantity.
     segments = [segment for segment in (_patient(pid), _control(orc), obr) if segment]
-    lines = ["|".join(segment).rstrip("|") for segment in segments]
-    for identifier, status, block in _blocks(result, report):
-        for line in block:
-            # OBX-1 has room for four digits.
-            number = len(lines) - len(segments) + 1
-            set_id = number if number < 10_000 else ""
-            lines.append(f"OBX|{set_id}|TX|{identifier}|{number}|{_text(line)}||||||{status}")
-    body = "\r".join(lines).encode() + b"\r"
-    return "|".join(_header(msh, report, body)).encode() + b"\r" + body
+    observations: list[hl7.Segment] = []
+    for identifier, status, lines in _blocks(result, report):
+        for line in lines:
+            observations.append(_observation(len(observations) + 1, identifier, line, status))
+    body = writer.write([*segments, *observations]).encode()
+    return writer.write([_header(msh, report, body)]).encode() + body
+
+
+def _observation(number: int, identifier: str, line: str, status: str) -> hl7.Segment:
+    set_id = str(number) if number < 10_000 else ""  # OBX-1 has room for four digits.
+    return ["OBX", set_id, "TX", identifier, str(number), writer.text(line), *[""] * 5, status]
 
 
 def _carried_on(report: Report) -> list[hl7.Segment]:
-    """Copies of the MSH, PID, ORC and OBR, in the standard delimiters and UTF-8."""
+    """The MSH, PID, ORC and OBR that the report came with, or stand-ins for plain text."""
     if report.envelope is None:
-        return [_PLAIN_MSH, [], [], ["OBR", "", _text(report.row_id), *[""] * 21, "RAD"]]
-    syntax, segments = report.envelope
-    is_standard = segments[0][1:3] == ["|", _DELIMITERS]
-    return [
-        list(segment)
-        if is_standard and (whole := "".join(segment)).isprintable() and "\\X" not in whole
-        else [_rewritten(value, syntax) for value in segment]
-        for segment in segments
-    ]
-
-
-def _rewritten(value: str, syntax: hl7.Syntax) -> str:
-    def leaf(piece: str) -> str:
-        try:
-            return _SYNTAX.escaped(syntax.unescape(piece))
-        except Rejection:
-            return _SYNTAX.escaped(piece)
-
-    return "~".join(
-        "^".join(
-            "&".join(map(leaf, component.split(syntax.subcomponent)))
-            for component in repetition.split(syntax.component)
-        )
-        for repetition in value.split(syntax.repetition)
-    )
-
-
-def _filled(segment: hl7.Segment, required: dict[int, str]) -> hl7.Segment:
-    filled = segment + [""] * (max(required) + 1 - len(segment))
-    for number, value in required.items():
-        filled[number] = filled[number] or value
-    return filled
+        return [_PLAIN_MSH, [], [], ["OBR", "", writer.text(report.row_id), *[""] * 21, "RAD"]]
+    return writer.standardised(report.envelope)
 
 
 def _header(msh: hl7.Segment, report: Report, body: bytes) -> hl7.Segment:
-    msh = _filled(msh[:18], {11: "P", 18: "UNICODE UTF-8"})
+    msh = writer.filled(msh[:18], {11: "P", 18: "UNICODE UTF-8"})
     version = msh[12].partition("^")[0]
-    if not _VERSION.fullmatch(version):
-        msh[12] = version = "2.5.1"
-    if version >= "2.4":
-        msh[7] = msh[7] or _NULL
+    if version not in writer.VERSIONS or not writer.is_at_least(version, "2.3"):
+        msh[12] = version = writer.USUAL_VERSION
+    if writer.is_at_least(version, "2.4"):
+        msh[7] = msh[7] or NULL
     msh[9] = "ORU^R01" if version == "2.3" else "ORU^R01^ORU_R01"
     # A receiver drops a control id that it has seen, and one message can give several. But with
     # no order number, the control id is what identifies the report.
     if report.accession or report.placer_order or not msh[10]:
         msh[10] = hashlib.sha256("|".join(msh).encode() + body).hexdigest()[:20]
     msh[8] = msh[13] = msh[14] = ""  # These belong to the link that the original came over.
-    return ["MSH", _DELIMITERS, *msh[3:]]
+    return ["MSH", "|", writer.DELIMITERS, *msh[3:]]
 
 
 def _patient(pid: hl7.Segment) -> hl7.Segment:
-    return pid and _filled(pid, {3: _NULL, 5: _NULL})
+    return pid and writer.filled(pid, {3: NULL, 5: NULL})
 
 
 def _control(orc: hl7.Segment) -> hl7.Segment:
@@ -125,17 +78,17 @@ def _control(orc: hl7.Segment) -> hl7.Segment:
 
 
 def _order(obr: hl7.Segment, report: Report) -> hl7.Segment:
-    obr = _filled(obr, {4: _STUDY, 25: ""})
+    obr = writer.filled(obr, {4: _STUDY, 25: ""})
     obr[1] = "1"
     # A site's own letter stays, because its RIS knows it.
     if len(obr[25]) != 1 or report.status == "cancelled":
-        obr[25] = _LETTERS[report.status][0]
+        obr[25] = LETTERS[report.status][0]
     return obr
 
 
 def _blocks(result: Result, report: Report) -> Iterator[tuple[str, str, list[str]]]:
     """OBX-3, OBX-11 and lines: the sections, then the whole text, so that none of it is lost."""
-    order_letter, letter = _LETTERS[report.status]
+    order_letter, letter = LETTERS[report.status]
     if not report.text:
         if not order_letter and report.status != "unknown":
             yield _NOTICE, letter, ["The message has no text."]
@@ -153,12 +106,6 @@ def _blocks(result: Result, report: Report) -> Iterator[tuple[str, str, list[str
         if start < end and start < len(report.text):
             lines = report.text[start : end - 1].split("\n")
             yield _PART_CODES.get(part, _STUDY), "D" if part is Part.DELETED else letter, lines
-
-
-def _text(line: str) -> str:
-    if line == _NULL:
-        return "\\X2222\\"
-    return _SYNTAX.escaped(line) if "\n" in line or _NEEDS_ESCAPES.search(line) else line
 
 
 FORMAT = Format(render, "x-application/hl7-v2+er7; charset=utf-8")

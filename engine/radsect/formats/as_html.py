@@ -8,8 +8,7 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from radsect import fhir
-from radsect.formats import Format
+from radsect.formats import Format, fhir
 from radsect.report import FLAGS, REVIEW_REASONS, SECTIONS, WITHDRAWN, Result, Sentence
 
 #: What ties a sentence to its section for a reader who cannot tell the colours apart.

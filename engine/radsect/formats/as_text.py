@@ -1,14 +1,10 @@
 """The sectioned report, for people to read."""
 
-import re
 from collections.abc import Iterator
 
-from radsect import fhir
-from radsect.formats import Format
+from radsect import terminal
+from radsect.formats import Format, fhir
 from radsect.report import SECTIONS, Result
-
-# A report must not be able to send escape sequences to a terminal.
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def blocks(result: Result) -> Iterator[tuple[str, list[str]]]:
@@ -31,7 +27,7 @@ def render(result: Result) -> bytes:
         lines.append(f"Needs review: {', '.join(result.review)}")
     for title, block in blocks(result):
         lines += [f"{title}:", *[f"  {line}".rstrip() for line in block]]
-    return _CONTROLS.sub("\ufffd", "\n".join(lines)).encode() + b"\n\n"
+    return "\n".join(map(terminal.printable, lines)).encode() + b"\n\n"
 
 
 FORMAT = Format(render, "text/plain; charset=utf-8")

@@ -1,0 +1,1 @@
+"""The `radsect` command, and the subcommands that end by themselves."""

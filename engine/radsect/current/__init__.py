@@ -1,0 +1,1 @@
+"""A report's messages to the report as it stands."""

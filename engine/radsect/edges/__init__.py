@@ -1,1 +1,0 @@
-"""Everything that touches the world: commands, files, sockets, the clock and the environment."""

@@ -1,0 +1,265 @@
+"""Writes a result as a FHIR R4 DiagnosticReport.
+
+fhir.resources takes 4 ms for a report, so this builds plain dicts. The tests put every kind of
+output through fhir.resources and HAPI's validator.
+"""
+
+import re
+from binascii import b2a_base64
+from functools import lru_cache
+from typing import Any
+
+import orjson
+from orjson import Fragment
+
+from radsect.oru.exams import CPT_SYSTEMS
+from radsect.report import (
+    PULMONARY_ARTERIES,
+    SECTIONS,
+    Coding,
+    ModelIdentity,
+    Report,
+    Result,
+    Sentence,
+)
+
+Json = dict[str, Any]
+
+BASE = "https://radsect.example/fhir"
+PROFILE = f"{BASE}/StructureDefinition/radsect-report"
+SENTENCE_EXTENSION = f"{BASE}/StructureDefinition/sentence"
+REVIEW_EXTENSION = f"{BASE}/StructureDefinition/review"
+VERSION_TIME_EXTENSION = f"{BASE}/StructureDefinition/version-time"
+SECTION_SYSTEM = f"{BASE}/CodeSystem/section"
+TAG_SYSTEM = f"{BASE}/CodeSystem/tag"
+MODEL_HASH_SYSTEM = f"{BASE}/model-sha256"
+ROW_ID_SYSTEM = f"{BASE}/row-id"
+
+_HL7 = "http://terminology.hl7.org/CodeSystem"
+_LOINC = "http://loinc.org"
+_SNOMED = "http://snomed.info/sct"
+_CODE_SYSTEMS = {
+    **dict.fromkeys(("LN", "LOINC"), _LOINC),
+    **dict.fromkeys(("SCT", "SNOMEDCT"), _SNOMED),
+    **dict.fromkeys(CPT_SYSTEMS, "http://www.ama-assn.org/go/cpt"),
+}
+_BODY_SITES = {
+    PULMONARY_ARTERIES: "81040000",
+    "lungs-airways": "39607008",
+    "pleura": "3120008",
+    "mediastinum-nodes": "72410000",
+    "cardiovascular": "113257007",
+    "soft-tissues-bones": "78904004",
+    "upper-abdomen": "80581009",
+}
+_OBSERVATION_STATUS = {"partial": "preliminary", "appended": "amended"}
+_ANY_EXAM = "Radiology report"
+SILENCE = "The findings do not mention the pulmonary arteries. This does not rule out embolism."
+
+# In JSON: an escaped backslash, or a character that neither FHIR strings nor XHTML may hold.
+_FORBIDDEN = re.compile(rb"(\\\\)|\\u00[01][0-9a-f]|\\[bf]|\xef\xbf[\xbe\xbf]")
+_MAYBE_FORBIDDEN = re.compile(rb"\\[ubf]")
+
+
+def _fixed(value: object) -> Fragment:
+    """JSON that is the same in every report, written once."""
+    return Fragment(orjson.dumps(value))
+
+
+def _concept(system: str, code: str, **rest: str) -> Json:
+    return {"coding": [{"system": system, "code": code}], **rest}
+
+
+_CATEGORY = _fixed([_concept(_LOINC, "LP29684-5"), _concept(f"{_HL7}/v2-0074", "RAD")])
+_ACCESSION = _fixed(_concept(f"{_HL7}/v2-0203", "ACSN"))
+_SENTENCE_CODE = _fixed({"text": "Sentence"})
+_NOT_MENTIONED = _fixed(_concept(f"{_HL7}/data-absent-reason", "unknown", text=SILENCE))
+_MODEL_REFERENCE = _fixed({"reference": "#model"})
+_SECTION_CODES = {
+    slug: _fixed(_concept(SECTION_SYSTEM, slug, text=title)) for slug, title in SECTIONS.items()
+}
+_SECTION_SITES = {slug: _fixed(_concept(_SNOMED, code)) for slug, code in _BODY_SITES.items()}
+_SECTION_REFERENCES = {
+    slug: _fixed({"reference": f"#{slug}", "display": title}) for slug, title in SECTIONS.items()
+}
+
+
+def diagnostic_report(result: Result) -> bytes:
+    """The whole DiagnosticReport of a published result."""
+    return _resource(result, result.by_section(), whole=True)
+
+
+def pulmonary_arteries_report(result: Result) -> bytes:
+    """A sectioned result's DiagnosticReport, cut down to that section and the conclusion."""
+    found = [sentence for sentence in result.sentences if PULMONARY_ARTERIES in sentence.sections]
+    return _resource(result, {PULMONARY_ARTERIES: found}, whole=False)
+
+
+def _resource(result: Result, sections: dict[str, list[Sentence]], whole: bool) -> bytes:
+    report = result.report
+    assert report is not None
+    resource: Json = {
+        "resourceType": "DiagnosticReport",
+        "id": report.id,
+        "meta": _meta(bool(sections), bool(result.review), whole),
+        "text": {"status": "generated", "div": _narrative(result, report, sections)},
+    }
+    if result.model:
+        status = _OBSERVATION_STATUS.get(report.status, report.status)
+        resource["contained"] = [
+            *[_observation(slug, sentences, status) for slug, sentences in sections.items()],
+            _device(result.model),
+        ]
+    extensions = [{"url": REVIEW_EXTENSION, "valueCode": reason} for reason in result.review]
+    if report.version_time:
+        extensions.append({"url": VERSION_TIME_EXTENSION, "valueDateTime": report.version_time})
+    optional = {
+        "extension": extensions,
+        "identifier": _identifiers(report),
+        "status": report.status,
+        "category": _CATEGORY,
+        "code": _code(report.codes),
+        "subject": report.patient_id and _subject(report),
+        "effectiveDateTime": report.effective,
+        "issued": report.issued,
+        "result": [_SECTION_REFERENCES[slug] for slug in sections],
+        "conclusion": result.conclusion,
+        "presentedForm": whole and report.text and [_attachment(report.text)],
+    }
+    resource.update([(name, value) for name, value in optional.items() if value])
+    return _printable(orjson.dumps(resource))
+
+
+@lru_cache
+def _meta(sectioned: bool, needs_review: bool, whole: bool) -> Fragment:
+    tags = [
+        {"system": system, "code": code}
+        for system, code, applies in (
+            (TAG_SYSTEM, "ai-sectioned", sectioned),
+            (TAG_SYSTEM, "needs-review", needs_review),
+            (f"{_HL7}/v3-ObservationValue", "SUBSETTED", not whole),
+        )
+        if applies
+    ]
+    return _fixed({"profile": [PROFILE], "tag": tags} if tags else {"profile": [PROFILE]})
+
+
+@lru_cache
+def _device(model: ModelIdentity) -> Fragment:
+    return _fixed(
+        {
+            "resourceType": "Device",
+            "id": "model",
+            "identifier": [{"system": MODEL_HASH_SYSTEM, "value": model.sha256}],
+            "deviceName": [{"name": "radsect", "type": "model-name"}],
+            "version": [{"value": model.version}],
+        }
+    )
+
+
+@lru_cache(maxsize=1024)
+def _code(codes: tuple[Coding, ...]) -> Fragment:
+    codings = []
+    for code, display, system in codes:
+        known = system if system in _CODE_SYSTEMS.values() else _CODE_SYSTEMS.get(system.upper())
+        coding = {"system": known, "code": " ".join(code.split()), "display": display}
+        if code:
+            codings.append({name: value for name, value in coding.items() if value})
+    text = next((display or " ".join(code.split()) for code, display, _ in codes), _ANY_EXAM)
+    return _fixed({"coding": codings, "text": text} if codings else {"text": text})
+
+
+def _identifier(system: str, value: str) -> Json:
+    return {"system": system, "value": value} if system else {"value": value}
+
+
+def _identifiers(report: Report) -> list[Json]:
+    identifiers = []
+    if report.accession:
+        accession = _identifier(report.accession_system, report.accession)
+        identifiers.append({"type": _ACCESSION, **accession})
+    if report.row_id:
+        identifiers.append(_identifier(ROW_ID_SYSTEM, report.row_id))
+    return identifiers
+
+
+def _subject(report: Report) -> Json:
+    identifier = _identifier(report.patient_system, report.patient_id)
+    if report.facility:
+        identifier["assigner"] = {"display": report.facility}
+    return {"type": "Patient", "identifier": identifier}
+
+
+def _attachment(text: str) -> Json:
+    data = b2a_base64(text.encode(), newline=False).decode()
+    return {"contentType": "text/plain; charset=utf-8", "data": data}
+
+
+def _observation(slug: str, sentences: list[Sentence], status: str) -> Json:
+    observation: Json = {
+        "resourceType": "Observation",
+        "id": slug,
+        "status": status,
+        "code": _SECTION_CODES[slug],
+        "device": _MODEL_REFERENCE,
+    }
+    if slug in _SECTION_SITES:
+        observation["bodySite"] = _SECTION_SITES[slug]
+    if sentences:
+        observation["valueString"] = " ".join([sentence.text for sentence in sentences])
+        observation["component"] = [_component(sentence) for sentence in sentences]
+    else:
+        observation["dataAbsentReason"] = _NOT_MENTIONED
+    return observation
+
+
+def _component(sentence: Sentence) -> Json:
+    text, start, end, _, confidence, flags, heading = sentence
+    details = [
+        {"url": "start", "valueInteger": start},
+        {"url": "end", "valueInteger": end},
+        {"url": "confidence", "valueDecimal": confidence},
+    ]
+    if flags:
+        details += [{"url": "flag", "valueCode": flag} for flag in flags]
+    if heading:
+        details.append({"url": "heading", "valueString": heading})
+    return {
+        "extension": [{"url": SENTENCE_EXTENSION, "extension": details}],
+        "code": _SENTENCE_CODE,
+        "valueString": text,
+    }
+
+
+def _narrative(result: Result, report: Report, sections: dict[str, list[Sentence]]) -> str:
+    # A sentence has no line break, so the sections can be escaped together.
+    said = _escaped("\n".join([as_paragraph(sentences) for sentences in sections.values()]))
+    blocks = [
+        f"<h3>{SECTIONS[slug]}</h3><p>{paragraph}</p>"
+        for slug, paragraph in zip(sections, said.split("<br/>"), strict=False)
+    ]
+    if not sections:
+        blocks.append(f"<p>{_escaped(report.text or 'The message has no text.')}</p>")
+    elif result.conclusion:
+        blocks.append(f"<h3>Conclusion</h3><p>{_escaped(result.conclusion)}</p>")
+    body = "".join(blocks)
+    return f'<div xmlns="http://www.w3.org/1999/xhtml"><p>Status: {report.status}</p>{body}</div>'
+
+
+def as_paragraph(sentences: list[Sentence]) -> str:
+    """A section as people read it, with its sentences' flags."""
+    return (
+        " ".join([s.annotated() if s.flags or s.heading else s.text for s in sentences]) or SILENCE
+    )
+
+
+def _escaped(text: str) -> str:
+    text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return text.replace("\n", "<br/>")
+
+
+def _printable(json: bytes) -> bytes:
+    """Shows control characters as U+FFFD. `presentedForm` is base64, and keeps them as sent."""
+    if not _MAYBE_FORBIDDEN.search(json) and b"\xef" not in json:
+        return json
+    return _FORBIDDEN.sub(lambda found: found[1] or "\ufffd".encode(), json)

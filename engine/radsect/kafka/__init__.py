@@ -1,0 +1,1 @@
+"""Kafka: clients, typed records, the group loop, scans, and what our topics hold."""

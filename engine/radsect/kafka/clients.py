@@ -1,0 +1,145 @@
+"""Kafka clients, with the settings that keep a report from being lost, doubled or logged."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition, errors
+from kafka.admin import ConfigResource, ConfigResourceType
+from prometheus_client import Counter, Gauge
+
+from radsect import limits
+from radsect.errors import SetupError
+from radsect.kafka import guards
+from radsect.kafka.record import Record
+from radsect.kafka.settings import KafkaSettings
+from radsect.process.health import Health
+from radsect.process.logs import log
+
+#: What the topics' max.message.bytes should be: the largest message, and room for its headers.
+RECORD_BYTES = limits.MESSAGE_BYTES + (1 << 20)
+BATCH_BYTES = 512 * 1024
+ANSWER_MS = 10_000
+_BROKER_DEFAULT_RECORD_BYTES = 1_048_588
+
+LAG = Gauge("radsect_lag_records", "Records not yet read.", ["topic", "partition"])
+RECONNECTS = Counter("radsect_reconnects", "Times that the Kafka clients were built anew.")
+
+_REFUSALS = (errors.AuthorizationError, errors.InvalidSessionTimeoutError)
+
+
+def connection(settings: KafkaSettings) -> dict[str, Any]:
+    """What every kind of kafka-python client takes."""
+    config: dict[str, Any] = {
+        "bootstrap_servers": list(settings.brokers),
+        "security_protocol": settings.kafka_security,
+        "kafka_client": guards.network,
+        "retry_backoff_ms": 10,
+        "reconnect_backoff_max_ms": 2000,
+        "bootstrap_timeout_ms": 10_000,
+    }
+    if "SSL" in settings.kafka_security:
+        config["ssl_context"] = settings.kafka_tls.context()
+    if settings.kafka_password:
+        config["sasl_mechanism"] = settings.kafka_mechanism
+        config["sasl_plain_username"] = settings.kafka_username
+        config["sasl_plain_password"] = settings.kafka_password.get_secret_value()
+    return config
+
+
+def consumer(settings: KafkaSettings, **overrides: Any) -> KafkaConsumer:
+    config = {
+        "enable_auto_commit": False,
+        "auto_offset_reset": "earliest",
+        "isolation_level": "read_committed",
+        "allow_auto_create_topics": False,
+        "metrics_enabled": False,
+        # A broker sends a larger record all the same, so this bounds memory and blocks nothing.
+        "fetch_max_bytes": 4 << 20,
+    }
+    return KafkaConsumer(**connection(settings) | config | overrides)
+
+
+def producer(settings: KafkaSettings, **overrides: Any) -> guards.Producer:
+    config = {
+        "acks": "all",
+        "enable_idempotence": True,
+        "allow_auto_create_topics": False,
+        "metrics_enabled": False,
+        "compression_type": "lz4",
+        "batch_size": BATCH_BYTES,
+        "max_request_size": RECORD_BYTES,
+    }
+    return guards.Producer(**connection(settings) | config | overrides)
+
+
+def admin(settings: KafkaSettings) -> KafkaAdminClient:
+    return KafkaAdminClient(**connection(settings))
+
+
+def check_topics(settings: KafkaSettings, topics: Sequence[str]) -> dict[str, int]:
+    """Each topic's largest record. A missing topic stops start-up, and is never made."""
+    with closing(admin(settings)) as client:
+        if missing := sorted(set(topics) - set(client.list_topics())):
+            raise SetupError(
+                f"topic {', '.join(missing)} does not exist, or this user may not describe it; "
+                "docs/deploying.md shows how to create the topics"
+            )
+        wanted = [ConfigResource(ConfigResourceType.TOPIC, topic) for topic in topics]
+        described = client.describe_configs(wanted, config_filter="all").get("topic", {})
+    sizes = {}
+    for topic in topics:
+        setting = described.get(topic, {}).get("max.message.bytes", {})
+        sizes[topic] = min(RECORD_BYTES, int(setting.get("value", _BROKER_DEFAULT_RECORD_BYTES)))
+        if sizes[topic] < RECORD_BYTES:
+            log.warning("topic_limit_low", topic=topic, limit=sizes[topic], wanted=RECORD_BYTES)
+    return sizes
+
+
+def keep_running(session: Callable[[], None], health: Health) -> None:
+    """Runs a session until told to stop, and starts a new one after any Kafka failure.
+
+    A session builds its own clients, because kafka-python's carry state over from a failure.
+    """
+    pause = 0.1
+    while not health.stopping.is_set():
+        try:
+            session()
+        except guards.Refused:
+            raise
+        except _REFUSALS as error:
+            raise SetupError(f"Kafka refused this client: {error}") from None
+        except errors.KafkaError as error:
+            pause = 0.1 if health.ready else min(5.0, 2 * pause)
+            health.ready = False
+            RECONNECTS.inc()
+            log.warning("kafka_failed", error=cause_of(error), retry_seconds=pause)
+            health.progressed()
+            health.stopping.wait(pause)
+
+
+def cause_of(error: Exception) -> str:
+    # The library's own messages may quote a record.
+    return str(error) if isinstance(error, guards.Unreachable) else type(error).__name__
+
+
+def check_lag(reader: KafkaConsumer) -> None:
+    """Publishes the lag of the assigned partitions.
+
+    It raises if the brokers do not answer. A poll never does: it only comes back empty.
+    """
+    assigned = reader.assignment()
+    # A member with no partitions must still learn that the brokers have gone.
+    asked = assigned or [TopicPartition(topic, 0) for topic in reader.subscription() or ()]
+    ends = reader.end_offsets(list(asked), timeout_ms=ANSWER_MS)
+    positions = {partition: reader.position(partition, timeout_ms=0) for partition in assigned}
+    LAG.clear()
+    for partition, position in positions.items():
+        if position is not None:
+            LAG.labels(*partition).set(max(0, ends[partition] - position))
+
+
+def poll(reader: KafkaConsumer, timeout_ms: int) -> list[Record]:
+    """What has come, partition by partition."""
+    polled = reader.poll(timeout_ms=timeout_ms)
+    return [Record.of(read) for records in polled.values() for read in records]

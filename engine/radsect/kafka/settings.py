@@ -1,0 +1,78 @@
+"""Where Kafka is, how to log in to it, and what the topics are called."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, FilePath, SecretStr, field_validator, model_validator
+
+from radsect.process.settings import Settings
+from radsect.process.tls import ClientTls
+from radsect.site import CommaSeparated
+
+_TOPIC = r"^[a-zA-Z0-9._-]{1,249}$"
+_BROKER = re.compile(r"(?:[\w.-]+|\[[\w:.%]+\])(?::(\d{1,5}))?")
+
+
+class KafkaSettings(Settings):
+    brokers: Annotated[tuple[str, ...], CommaSeparated] = Field(
+        ("127.0.0.1:9092",), min_length=1, description="Kafka's bootstrap servers."
+    )
+    input_topic: str = Field("radsect.oru", pattern=_TOPIC, description="HL7 messages.")
+    reports_topic: str = Field("radsect.reports", pattern=_TOPIC, description="Whole reports.")
+    pulmonary_arteries_topic: str = Field(
+        "radsect.pulmonary-arteries", pattern=_TOPIC, description="Reports cut to that section."
+    )
+    dead_letter_topic: str = Field(
+        "radsect.dead-letters", pattern=_TOPIC, description="Rejected messages."
+    )
+    sink_dead_letter_topic: str = Field(
+        "radsect.sink-dead-letters", pattern=_TOPIC, description="Reports a FHIR server refused."
+    )
+    corrections_topic: str = Field(
+        "radsect.corrections", pattern=_TOPIC, description="Reviewers' corrections."
+    )
+    kafka_security: Literal["PLAINTEXT", "SSL", "SASL_SSL", "SASL_PLAINTEXT"] = Field(
+        "PLAINTEXT", description="Kafka's security.protocol."
+    )
+    kafka_ca: FilePath | None = Field(None, description="PEM of the CA, if not the system's.")
+    kafka_certificate: FilePath | None = Field(None, description="PEM certificate for mutual TLS.")
+    kafka_key: FilePath | None = Field(None, description="Its PEM key, not encrypted.")
+    kafka_mechanism: Literal["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"] = Field(
+        "SCRAM-SHA-512", description="The SASL mechanism."
+    )
+    kafka_username: str = Field("", description="The SASL user.")
+    kafka_password: SecretStr | None = None
+
+    @field_validator("brokers")
+    @classmethod
+    def _addresses(cls, brokers: tuple[str, ...]) -> tuple[str, ...]:
+        for broker in brokers:
+            if not (found := _BROKER.fullmatch(broker)) or int(found[1] or 0) > 65535:
+                raise ValueError("each broker is written host:port")
+        return brokers
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        self.kafka_tls.check("SSL" in self.kafka_security, "--kafka-security SSL")
+        sasl = {"SASL" in self.kafka_security, bool(self.kafka_username), bool(self.kafka_password)}
+        if len(sasl) > 1:
+            raise ValueError("--kafka-security SASL_*, --kafka-username and a password go together")
+        topics = [value for name, value in self if name.endswith("_topic")]
+        if len(set(topics)) < len(topics):
+            raise ValueError("each --*-topic needs a name of its own")
+        return self
+
+    @property
+    def kafka_tls(self) -> ClientTls:
+        return ClientTls("kafka", self.kafka_ca, self.kafka_certificate, self.kafka_key)
+
+
+class GroupSettings(KafkaSettings):
+    """For services that share a topic's partitions."""
+
+    group: str = Field(
+        "radsect", min_length=1, description="The workers' consumer group. Others add a suffix."
+    )
+    session_timeout_seconds: float = Field(
+        15, gt=0, description="How long a silent member keeps its partitions."
+    )

@@ -1,0 +1,1 @@
+"""Passages to roles, sections and the embolism status."""

@@ -1,0 +1,1 @@
+"""A message to reports: orders, OBX text, attachments, exam, status and identity."""

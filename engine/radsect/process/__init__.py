@@ -1,0 +1,1 @@
+"""What every command's process has: settings, logs, health, metrics and TLS."""

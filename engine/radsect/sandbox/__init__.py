@@ -1,0 +1,1 @@
+"""A local broker and the demo, for trying things out."""

@@ -1,0 +1,1 @@
+"""`radsect mllp`: MLLP to the input topic."""

@@ -1,0 +1,1 @@
+"""`radsect sink`: reports to a FHIR server."""

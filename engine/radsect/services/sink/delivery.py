@@ -1,0 +1,111 @@
+"""Brings one record to the server: read what is there, decide, and write if it is still there."""
+
+import re
+from typing import Literal, NamedTuple
+
+import orjson
+
+from radsect.current import versions
+from radsect.formats import fhir, fhir_reader
+from radsect.formats.fhir import Json
+from radsect.kafka.record import Output, Position, Record
+from radsect.kafka.routing import DETAIL_HEADER, REASON_HEADER, SOURCE_HEADER
+from radsect.services.sink.failures import Cause, Outage, Refusal
+from radsect.services.sink.server import Server
+
+#: On a dead letter: where it stood on the reports topic.
+POSITION_HEADER = "radsect-position"
+
+Delivered = Literal["created", "updated", "unchanged"]
+
+_ATTEMPTS = 5
+_URN = "urn:radsect:"
+_REPORT_ID = re.compile(r"rs-[0-9a-f]{32}")
+_UNREADABLE = (ValueError, LookupError, TypeError, AttributeError)
+
+
+class Origin(NamedTuple):
+    """Where and when a report was written to its topic. The server keeps it in `meta.source`."""
+
+    position: Position
+    timestamp_ms: int
+
+    def __str__(self) -> str:
+        return f"{self.position}:{self.timestamp_ms}"
+
+    @classmethod
+    def parse(cls, text: str) -> "Origin | None":
+        # HAPI appends "#" and a request id.
+        place, _, stamp = text.partition("#")[0].rpartition(":")
+        position = Position.parse(place)
+        is_time = stamp.isdecimal() and len(stamp) < 20
+        return cls(position, int(stamp)) if position and is_time else None
+
+    @classmethod
+    def of(cls, record: Record) -> "Origin":
+        own = cls(record.position, max(0, record.timestamp_ms))
+        return cls.parse(record.header(POSITION_HEADER)) or own
+
+    def is_behind(self, other: "Origin | None") -> bool:
+        # Offsets start again when a topic is made anew, and timestamps come from several clocks.
+        return (
+            other is not None
+            and self.position.topic_partition == other.position.topic_partition
+            and self.position.offset < other.position.offset
+            and self.timestamp_ms <= other.timestamp_ms
+        )
+
+
+def deliver(record: Record, server: Server) -> Delivered:
+    """Raises Outage or Refusal. Delivering a record twice changes nothing the second time."""
+    incoming, origin = _report(record.value), Origin.of(record)
+    for _ in range(_ATTEMPTS):
+        stored = server.read(incoming["id"])
+        wanted = _wanted(stored.resource or {}, incoming, origin)
+        if wanted is None:
+            return "unchanged"
+        if server.write(wanted, stored):
+            return "updated" if stored.resource else "created"
+    raise Outage(f"PUT: a version conflict {_ATTEMPTS} times running")
+
+
+def _report(value: bytes | None) -> Json:
+    try:
+        resource: Json = orjson.loads(value or b"")
+        fhir_reader.result_of(resource)
+        is_subset = any(tag["code"] == "SUBSETTED" for tag in resource["meta"].get("tag", []))
+        if _is_ours(resource) and _REPORT_ID.fullmatch(resource["id"]) and not is_subset:
+            return resource
+    except _UNREADABLE:
+        pass
+    raise Refusal(Cause.NOT_A_REPORT, "the record is not a whole DiagnosticReport of radsect's")
+
+
+def _is_ours(resource: Json) -> bool:
+    return any(url.partition("|")[0] == fhir.PROFILE for url in resource["meta"]["profile"])
+
+
+def _wanted(stored: Json, incoming: Json, origin: Origin) -> Json | None:
+    try:
+        if stored and not _is_ours(stored):
+            raise ValueError
+        latest = Origin.parse(stored.get("meta", {}).get("source", "").removeprefix(_URN))
+        behind = origin.is_behind(latest)
+        wanted = versions.update(stored or None, incoming, behind)
+    except _UNREADABLE:
+        detail = "the server holds something under this id that radsect cannot read back"
+        raise Refusal(Cause.FOREIGN_RESOURCE, detail) from None
+    if wanted is None:
+        return None
+    return wanted | {"meta": wanted["meta"] | {"source": f"{_URN}{latest if behind else origin}"}}
+
+
+def dead_letter(record: Record, refusal: Refusal, topic: str) -> Output:
+    """The record as the sink's dead-letter topic holds it."""
+    headers = [
+        *[(name, value) for name, value in record.headers if name == SOURCE_HEADER],
+        (POSITION_HEADER, str(Origin.of(record)).encode()),
+        (REASON_HEADER, refusal.cause.encode()),
+        (DETAIL_HEADER, refusal.detail.encode()),
+    ]
+    return Output(topic, record.value or b"", record.key, headers)

@@ -1,0 +1,60 @@
+"""The two ways in which a report fails to be stored. Neither quotes the report or the server."""
+
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from enum import StrEnum
+
+import httpx
+
+# A wrong clock or a careless proxy must not stop the sink for days.
+_LONGEST_WAIT_SECONDS = 3600
+
+
+class Cause(StrEnum):
+    """Why a record became a dead letter. These codes appear in headers and metrics."""
+
+    REFUSED = "refused"
+    NOT_A_REPORT = "not-a-report"
+    FOREIGN_RESOURCE = "foreign-resource"
+
+
+class Refusal(Exception):
+    """The fault is this record's, so it becomes a dead letter."""
+
+    def __init__(self, cause: Cause, detail: str) -> None:
+        super().__init__(cause, detail)
+        self.cause = cause
+        self.detail = detail
+
+
+class Outage(Exception):
+    """The fault is the server's, the network's or the set-up's, so the record waits."""
+
+    def __init__(self, detail: str, retry_seconds: float = 0) -> None:
+        super().__init__(detail)
+        self.detail = detail
+        self.retry_seconds = retry_seconds
+
+    @classmethod
+    def answered(cls, step: str, response: httpx.Response) -> "Outage":
+        wait = _seconds(response.headers.get("Retry-After", ""))
+        return cls(f"{step}: HTTP {response.status_code}", min(wait, _LONGEST_WAIT_SECONDS))
+
+    @classmethod
+    def unanswered(cls, step: str, error: httpx.HTTPError) -> "Outage":
+        untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
+        cause = (
+            "its certificate is not trusted; see --fhir-ca" if untrusted else type(error).__name__
+        )
+        return cls(f"{step}: {cause}")
+
+
+def _seconds(retry_after: str) -> float:
+    """RFC 9110 allows a number of seconds or a date."""
+    try:
+        if retry_after.isdecimal():
+            return float(retry_after)
+        moment = parsedate_to_datetime(retry_after)
+    except (ValueError, OverflowError):
+        return 0
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)).total_seconds()

@@ -1,0 +1,1 @@
+"""`radsect serve`: the HTTP API and the review pages."""

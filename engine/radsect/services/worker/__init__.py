@@ -1,0 +1,1 @@
+"""`radsect run`: Kafka to Kafka, exactly once."""

@@ -1,0 +1,20 @@
+"""What `radsect run` can be told."""
+
+import uuid
+
+from pydantic import Field
+
+from radsect.kafka.settings import GroupSettings
+from radsect.process.settings import ModelSettings, ServiceSettings, Validating
+
+
+class WorkerSettings(Validating, ServiceSettings, GroupSettings, ModelSettings):
+    instance: str = Field(
+        default_factory=lambda: uuid.uuid4().hex,
+        description="A name that no other running worker has. If it outlasts a restart, the "
+        "transaction that a crash left open is aborted at once, not at its time-out.",
+    )
+    batch_records: int = Field(500, ge=1, description="The most records in one transaction.")
+    transaction_timeout_seconds: float = Field(
+        20, gt=0, le=900, description="How long an open transaction may hold up its readers."
+    )

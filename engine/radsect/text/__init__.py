@@ -1,0 +1,1 @@
+"""A report's text to passages: lines, sentences, headings and labels."""

@@ -1,0 +1,58 @@
+from contextlib import closing
+
+import orjson
+from kafka import TopicPartition
+
+from radsect.kafka import clients
+from tests.support import running
+from tests.support.messages import lines, message, msh, obr, oru, pid
+
+
+def traced(topics, accession):
+    done = running.run("trace", accession, "--json", env=topics.env)
+    assert done.returncode == 0, done.stderr
+    return [orjson.loads(row) for row in done.stdout.splitlines()]
+
+
+def outcomes(version):
+    return {
+        (event["outcome"], event.get("status"), event.get("topic")) for event in version["events"]
+    }
+
+
+def test_trace_shows_every_version_even_after_the_input_has_expired(topics, start):
+    kafka = topics.settings
+    others = [oru(accession="A77"), oru("Compared with A7.", accession="B1", f2="A7")]
+    order = message(msh(f9="ORM^O01", f10="C1"), pid(), obr(f3="A7"))
+    undecodable = message(msh(f10="C3"), pid(), obr(f3="A7"), *lines()) + b"\xe9"
+    (first, *_) = topics.send([*others, order, oru(accession="A7", status="P"), undecodable], b"k")
+    worker = start("run", env=topics.env)
+    topics.wait_for(kafka.dead_letter_topic, 1)
+    worker.stop()
+    topics.send([oru(accession="A7", status="C")], b"k")
+
+    published = {
+        ("sectioned", "preliminary", kafka.reports_topic),
+        ("sectioned", "preliminary", kafka.pulmonary_arteries_topic),
+    }
+    rejected = {("rejected", None, kafka.dead_letter_topic)}
+    waiting = {("waiting", "corrected", None)}
+    found = traced(topics, "A7")
+    assert list(map(outcomes, found)) == [{("skipped", None, None)}, published, rejected, waiting]
+    assert [version["control_id"] for version in found] == ["C1", "M1", "C3", "M1"]
+
+    with closing(clients.admin(kafka)) as admin:
+        admin.delete_records({TopicPartition(kafka.input_topic, first.partition): 5})
+    found = traced(topics, "A7")
+    assert list(map(outcomes, found)) == [published, rejected, waiting]
+    assert [version["received"] is None for version in found] == [True, True, False]
+    text = running.run("trace", "A7", env=topics.env).stdout.decode()
+    for expected in ("no longer on the input topic", "bad-charset", f"to {kafka.reports_topic}:"):
+        assert expected in text
+
+
+def test_an_escaped_accession_is_found_and_an_unknown_one_exits_1(topics):
+    topics.send([oru(accession="A\\T\\7")])
+    assert list(map(outcomes, traced(topics, "A&7"))) == [{("waiting", "final", None)}]
+    done = running.run("trace", "A8", env=topics.env)
+    assert (done.returncode, done.stdout) == (1, b"")

@@ -1,0 +1,55 @@
+from importlib.resources import files
+
+import jsonschema
+import orjson
+import pytest
+
+from radsect.errors import SetupError
+from radsect.kafka import corrections
+from radsect.report import SECTIONS
+from tests.support.messages import oru
+
+SCHEMA = orjson.loads((files("radsect_schemas") / "json/correction.schema.json").read_bytes())
+
+
+@pytest.fixture
+def result(engine):
+    return engine.convert(oru())[0]
+
+
+def test_the_latest_record_for_each_sentence_is_read(topics, result):
+    first, second, withdrawn, revised = (
+        corrections.of(result, number, (slug,), "first")
+        for number, slug in [(0, "other"), (1, "pleura"), (2, "other"), (0, "cardiovascular")]
+    )
+    for correction in (first, second, withdrawn, revised):
+        corrections.write(topics.settings, correction)
+    topics.send([None], withdrawn.key.encode(), topics.settings.corrections_topic)
+    assert corrections.read_all(topics.settings) == [second, revised]
+
+
+def test_a_record_follows_the_schema_and_its_key_is_only_a_place(topics, result):
+    corrections.write(topics.settings, corrections.of(result, 0, ("pleura",), "first"))
+    (record,) = topics.read(topics.settings.corrections_topic)
+    jsonschema.validate(record.json(), SCHEMA)
+    assert record.json().keys() == SCHEMA["properties"].keys()
+    assert SCHEMA["$defs"]["sections"]["items"]["enum"] == list(SECTIONS)
+    assert record.key == f"{result.report.id}:{result.sentences[0].start}-{result.sentences[0].end}"
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [
+        (b'{"format": 2, "text": "embolus"}', "has format 2, and this radsect reads up to 1"),
+        (b'{"format": 1, "text": "embolus"}', "is not a correction"),
+        (b"embolus", "is not a correction"),
+    ],
+)
+def test_a_record_that_cannot_be_read_is_refused_until_it_is_deleted(topics, value, cause):
+    topic = topics.settings.corrections_topic
+    topics.send([value], b"key", topic)
+    with pytest.raises(SetupError, match=rf"{topic}:\d:0 {cause}") as refusal:
+        corrections.read_all(topics.settings)
+    assert "embolus" not in str(refusal.value)
+    topics.send([None], b"key", topic)
+    assert corrections.read_all(topics.settings) == []

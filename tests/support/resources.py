@@ -1,0 +1,20 @@
+"""Builds DiagnosticReports for tests, through the real pipeline."""
+
+import orjson
+
+from radsect.formats import fhir
+from tests.support import messages
+
+ADDENDUM = "ADDENDUM:\nOn review there is also an embolus in the right upper lobe pulmonary artery."
+CLEAR = "FINDINGS:\nThere is no pulmonary embolism.\nBoth lungs are clear.\n\nIMPRESSION:\nNormal."
+
+
+def version(engine, status="F", minute=0, text=messages.REPORT, **fields):
+    """One version of a report, issued at that minute past ten."""
+    sent = messages.oru(text, status=status, **{"f22": f"2026030410{minute:02}00"} | fields)
+    (result,) = engine.convert(sent)
+    return orjson.loads(fhir.diagnostic_report(result))
+
+
+def tags(resource):
+    return {tag["code"] for tag in resource["meta"].get("tag", [])}

@@ -1,0 +1,122 @@
+import re
+import textwrap
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from radsect import limits
+from radsect.errors import Rejection
+from radsect.text import headings, sentences
+
+
+def cut(text):
+    spans = sentences.split(text, headings.part_of)
+    return [" ".join(text[start:end].split()) for start, end, part in spans if part is None]
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        ["The trunk is 3.1 cm.", "The ratio is 0.9.", "Nothing else."],
+        ["A cyst of approx. 2 cm was seen by Dr. A. Nobody.", "It is simple."],
+        ["Scar vs. Aspergillus, e.g. on image 4.", "The heart is normal."],
+        ["No susp. embolus on the lt. side.", "Nodule no. 2 is smaller."],
+        ["Clot in the Rt. PA and Lt. PA.", "DDx. Artefact."],
+        ["Findings suit M. avium.", "Known hepatitis C.", "The liver is smooth."],
+        ["A nodule (series 2, im. 40).", "A cyst (see above).", "No more."],
+        ['It has a "halo."', "No cavity."],
+        ["Infarct?", "The lobe is dense."],
+        ["Infection (?) in the lingula."],
+        ["THE AORTA IS 4.1 CM.", "NO CLOT."],
+        ["lungs are clear.", "heart is normal."],
+        ["Lungs are clear.", "no effusion."],
+        ["Pulmonary embolism: none.", "RV/LV ratio: 1.1."],
+        ["Nodule in the lingula - probably benign.", "Mean density is -950 HU."],
+        ["Reported at 10:45 to the ward.", "Vessels are 2:1 in size."],
+    ],
+)
+def test_full_stops_end_only_sentences(expected):
+    assert cut(" ".join(expected)) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("No clot is seen.The heart is large.", ["No clot is seen.", "The heart is large."]),
+        ("NO CLOT IS SEEN.THE HEART IS LARGE.", ["NO CLOT IS SEEN.", "THE HEART IS LARGE."]),
+        ("It is 5 mm.A cyst is new.", ["It is 5 mm.", "A cyst is new."]),
+        (
+            "No clot\nSmall effusion\nOld rib fracture",
+            ["No clot", "Small effusion", "Old rib fracture"],
+        ),
+        ("no clot\nsmall effusion", ["no clot", "small effusion"]),
+        ("NO CLOT\nSMALL EFFUSION", ["NO CLOT", "SMALL EFFUSION"]),
+        ("No clot\n \nin doubt", ["No clot", "in doubt"]),
+        ("1. No clot. 2. Small effusion.\n3) Scar", ["No clot.", "Small effusion.", "Scar"]),
+        ("- no clot\n• small effusion\n* scar", ["no clot", "small effusion", "scar"]),
+        (
+            "A nodule is on image\n4. The liver is fatty.",
+            ["A nodule is on image 4.", "The liver is fatty."],
+        ),
+        (
+            "Follow up as in the\nFleischner guidelines.",
+            ["Follow up as in the Fleischner guidelines."],
+        ),
+        (
+            "It makes a mild\nimpression on the trachea.",
+            ["It makes a mild impression on the trachea."],
+        ),
+        ("It makes a mild\nimpression.", ["It makes a mild impression."]),
+        ("Pulmonary embolism:\nNone.", ["Pulmonary embolism: None."]),
+        ("-----\nNo clot.\n=====", ["No clot."]),
+    ],
+)
+def test_layout_decides_where_punctuation_does_not(text, expected):
+    assert cut(text) == expected
+
+
+PROSE = [
+    "Thrombus in the right lower lobe artery reaches two basal branches and measures 14 mm.",
+    "The RV to LV ratio is 1.2 on the axial images, with contrast in the IVC and hepatic veins.",
+    "There is no pleural effusion.",
+    "Nothing here would suggest Pneumocystis pneumonia or need Fleischner follow-up.",
+    "Old fractures of T7 and T8 are unchanged since the CT of March 2021.",
+]
+
+
+@pytest.mark.parametrize("width", range(40, 100, 3))
+@pytest.mark.parametrize("case", [str, str.upper])
+def test_hard_wrapping_changes_nothing(width, case):
+    expected = [case(sentence) for sentence in PROSE]
+    assert cut(textwrap.fill(" ".join(expected), width, break_on_hyphens=False)) == expected
+
+
+FRAGMENTS = [
+    *"No clot FINDINGS Impression Lungs History Addendum Dr vs 3 12 a é signed by mm".split(),
+    *'.:-?!)("*•,',
+    *[" ", " ", " ", "\n", "\n\n", "\t", "\u00a0", "\x0c"],
+]
+LIST_MARKER = re.compile(r"\s*(?:[•·●▪◦]|[-–—*]+|\(?(?:\d\d?|[a-h])\)|\d\d?\.)?\s*")
+
+
+@settings(max_examples=3000)
+@given(st.lists(st.sampled_from(FRAGMENTS), max_size=30).map("".join) | st.text(max_size=60))
+def test_every_character_lands_in_one_sentence_or_heading_or_is_a_list_marker(text):
+    position = 0
+    for start, end, _ in sentences.split(text, headings.part_of):
+        assert position <= start < end
+        assert text[start:end] == text[start:end].strip()
+        assert LIST_MARKER.fullmatch(text[position:start])
+        position = end
+    assert not text[position:].strip()
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["word " * limits.SENTENCE_CHARACTERS, "No clot. " * (limits.SENTENCES + 2)],
+    ids=["long", "many"],
+)
+def test_text_past_a_limit_is_refused(text):
+    with pytest.raises(Rejection, match="limit"):
+        cut(text)

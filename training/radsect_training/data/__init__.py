@@ -1,0 +1,1 @@
+"""Labelled text: the corpus, a site's reports and corrections."""

@@ -1,0 +1,1 @@
+"""Scores, and the gate that a new model must pass."""

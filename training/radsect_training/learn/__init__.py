@@ -1,0 +1,1 @@
+"""All torch and ONNX code."""
