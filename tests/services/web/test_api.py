@@ -1,4 +1,3 @@
-from concurrent.futures import ThreadPoolExecutor
 from typing import get_args
 
 import orjson
@@ -9,7 +8,7 @@ from fhir.resources.R4B.operationoutcome import OperationOutcome
 from radsect.formats import FormatName
 from radsect.services.web.api import Query
 from tests.services.web.serving import Server
-from tests.support import messages
+from tests.support import messages, running
 from tests.support.messages import oru
 
 NO_ORDER = messages.message(messages.msh(), messages.pid(), messages.obx("Lost its OBR."))
@@ -22,7 +21,7 @@ def server(tmp_path_factory):
     arguments = ("--timezone", "America/New_York", "--max-request-bytes", 500_000)
     with Server(lambda *line, env: running.Service(log, line, env), *arguments) as started:
         yield started
-        assert running.service.stop() == 0
+        assert started.service.stop() == 0
 
 
 def batch(*parts):
