@@ -48,6 +48,7 @@ def test_replay_sends_each_letter_once_and_never_over_a_newer_version(topics, st
     worker = start("run", env=topics.env)
     topics.wait_for(kafka.dead_letter_topic, 4)
     worker.stop()
+    topics.env["RADSECT_CHARSET"] = "cp1252"
 
     assert fates(dead_letters(topics, "replay", "--dry-run")) == ["superseded", *["would-send"] * 3]
     first = dead_letters(topics, "replay", "--reason", "bad-charset")
@@ -72,7 +73,7 @@ def test_parts_are_joined_and_a_letter_with_one_missing_is_not_sent(topics):
     whole, cut = parts_of(topics, one, "in:0:1"), parts_of(topics, other, "in:0:2")[1:]
     write(topics, [whole[0], *cut, *whole[1:]])
 
-    found = {letter.source: letter for letter in letters.read(topics.settings)}
+    found = {str(letter.source): letter for letter in letters.read(topics.settings)}
     assert (found["in:0:1"].message, found["in:0:2"].whole) == (one, False)
     done = dead_letters(topics, "replay")
     assert (done.returncode, fates(done)) == (1, ["sent", "incomplete"])

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
-from types import SimpleNamespace
 from urllib.parse import parse_qs
 
 import httpx
@@ -15,6 +14,7 @@ import pytest
 import trustme
 
 from radsect.formats import fhir, fhir_reader
+from radsect.kafka.record import Position, Record
 from radsect.services.sink import delivery
 from radsect.services.sink.failures import Outage, Refusal
 from radsect.services.sink.server import Server
@@ -25,8 +25,7 @@ from tests.support.resources import ADDENDUM, CLEAR, tags
 
 def record(resource, offset=0, timestamp=0):
     value = orjson.dumps(resource) if isinstance(resource, dict) else resource
-    place = {"topic": "reports", "partition": 0, "offset": offset, "timestamp": timestamp}
-    return SimpleNamespace(key=b"key", value=value, headers=[], **place)
+    return Record(Position("reports", 0, offset), timestamp, b"key", value)
 
 
 def connect(url, **settings):
@@ -64,7 +63,8 @@ def test_findings_outlast_a_status_change_and_an_addendum(hapi, version, stored)
 def test_a_resent_record_does_not_replace_a_later_one_with_the_same_time(hapi, version, stored):
     first, second = record(version("C", 1), 7, 100), record(version("C", 1, CLEAR), 8, 100)
     resent = record(first.value, 50, 900)
-    resent.headers = delivery.set_aside(first, Refusal(delivery.Cause.REFUSED, ""), "x").headers
+    letter = delivery.dead_letter(first, Refusal(delivery.Cause.REFUSED, ""), "x")
+    resent = resent._replace(headers=letter.headers)
     assert deliver(hapi, second, resent) == ["created", "unchanged"]
     # On a topic made anew, the offsets start again and the timestamps do not.
     assert deliver(hapi, record(first.value, 0, 200)) == ["updated"]

@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from typing import get_args
 
 import orjson

@@ -28,7 +28,7 @@ def server(tmp_path_factory):
         auth=USER,
     ) as started:
         yield started
-        running.service.kill()
+        started.service.kill()
 
 
 @pytest.mark.parametrize("path", ["/", "/convert", "/queue", "/docs", "/static/keys.js"])
