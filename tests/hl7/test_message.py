@@ -28,6 +28,8 @@ def with_delimiters(data, delimiters):
         (r"a\.br\b\.BR\c\.sp\d\.sp2\e\.sp 3\f", "a\nb\nc\nd\n\ne\n\nf"),
         (r"a\X0D0A\b\X0D\\X0A\c\X0a\d\X0D\e", "a\nb\nc\nd\ne"),
         (r"\.in+4\\.ti-2\\.nf\\H\No\N\\.sk 2\clot\.fi\.", "No clot."),
+        (r"a\X000d\b\X000D000A\c\X00D\\X00A\d\X00A\\X00e9\.", "a\nb\nc\nd\né."),
+        (r"Heart:\.Zt\Normal.", "Heart:\tNormal."),
         (r"\XE289A4\ 4, \XE2\\X89\\XA4\ 5", "≤ 4, ≤ 5"),
         (r"\X41\\X4 and \Zlocal\ ", "A\\X4 and \\Zlocal\\"),
         (r"odd \X414\.", "odd \\X414\\."),

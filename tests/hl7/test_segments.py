@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.messages import REPORT, message, msh, obr, obx, oru, pid
-from tests.support.reading import exam, fates, report, text
+from tests.support.reading import exam, fates, read, report, text
 
 OPEN = "OBX|1|TX|18748-4||"
 CLOSE = "||||||F"
@@ -93,3 +93,16 @@ def test_fragment_is_rejected(data):
 
 def test_empty_dsc_and_stray_msh_14_are_no_fragment():
     assert fates(message(msh(f14="AL"), pid(), obr(), obx("Whole."), "DSC|")) == ["Whole."]
+
+
+@pytest.mark.parametrize("end", [b"", b" ", b"\\r", b"\\r\\n", b"^M", b"<CR>", b"#015", b"\t"])
+@pytest.mark.parametrize("lost", [b"", b"PID", b"OBR", b"OBX", b"NTE"])
+def test_lost_segment_ends_are_named(end, lost):
+    (found,) = read(exam(obx("One é."), "NTE|1||A note.").replace(b"\r" + lost, end + lost))
+    assert found.reason == "bad-segment"
+    assert "line break" in found.detail
+
+
+def test_words_that_end_like_a_segments_name_are_text():
+    sent = exam(obx("See the OBX", code="1^URGENTE"), obx("RAPID"), "NTE|1||PID|", f4="1^CT LIPID")
+    assert fates(sent) == ["See the OBX\nRAPID\nPID"]

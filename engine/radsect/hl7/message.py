@@ -15,6 +15,8 @@ from radsect.hl7.segments import Segment
 
 _HEADER = re.compile(rb"MSH([!-/:-@\[-`{-~])[^\r\n]*")
 _DELIMITERS = re.compile(r"[!-/:-@\[-`{-~]{2,5}")
+# HAPI writes a line break as \X000d\, and others as \X00D\: a character's code, not its bytes.
+_PADDED_CODES = re.compile(r"0..|(?:00..)+")
 
 # HL7 table 0211 and other common spellings, without punctuation or a leading "ISO".
 _CHARSETS = {
@@ -52,7 +54,7 @@ class Syntax:
         self._sequence = re.compile(
             rf"{escape}([{''.join(self._literals)}HN]"
             rf"|{hexadecimal}(?:{escape}{escape}{hexadecimal}(?={escape})){{0,999}}"
-            rf"|(?i:\.(?:br|ce|fi|nf|(?:sp|sk|in|ti) ?[+-]?[0-9]{{0,3}}))){escape}"
+            rf"|(?i:\.(?:br|ce|fi|nf|zt|(?:sp|sk|in|ti) ?[+-]?[0-9]{{0,3}}))){escape}"
         )
         self._approximately = re.compile(
             rf"(?<=[ (]){re.escape(self.repetition)}(?=[0-9]++(?![.)] ))"
@@ -98,14 +100,17 @@ class Syntax:
         if name in self._literals:
             return self._literals[name]
         if name[0] == "X":
-            digits = name[1:].replace(f"{self.escape * 2}X", "")
+            escapes = name[1:].split(f"{self.escape * 2}X")
+            if all(map(_PADDED_CODES.fullmatch, escapes)):
+                return bytes.fromhex("".join(one.zfill(4) for one in escapes)).decode("utf-16-be")
+            digits = "".join(escapes)
             if len(digits) % 2:
                 return sequence[0]
             return decode(bytes.fromhex(digits), self.charset, "a hexadecimal escape")
         command = name[:3].lower()
         if command == ".sp" and name[3:].strip(" +") not in ("", "0", "1"):
             return "\n\n"
-        return {".br": "\n", ".sp": "\n", ".ce": "\n", ".sk": " "}.get(command, "")
+        return {".br": "\n", ".sp": "\n", ".ce": "\n", ".sk": " ", ".zt": "\t"}.get(command, "")
 
 
 _syntax = lru_cache(maxsize=64)(Syntax)
@@ -155,6 +160,7 @@ def read_header(data: bytes) -> Message:
     header = found[0].decode("latin-1").split(separator)
     header.insert(1, separator)
     if not _DELIMITERS.fullmatch(header[2]) or len(set(header[2])) < len(header[2]):
+        segments.check_ends(found[0])
         raise Rejection(Reason.BAD_HEADER, "MSH-2 does not hold distinct delimiters")
     return Message(_syntax(separator, header[2], "latin-1"), [header])
 
@@ -168,6 +174,7 @@ def read(data: bytes, charset: str = "utf-8") -> Message:
             raise limits.too_large("segments in a message", limits.SEGMENTS)
         if data.count(data[3:4]) > limits.FIELDS:
             raise limits.too_large("fields in a message", limits.FIELDS)
+    segments.check_ends(data)
     text = decode(data, charset, "the message")
     if not text.startswith("MSH"):
         raise Rejection(Reason.BAD_CHARSET, f"the message is not {charset}; check --charset")

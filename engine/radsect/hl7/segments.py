@@ -1,6 +1,7 @@
 """Cuts a message's text into segments, and mends those that were continued or broken in two."""
 
 import re
+from functools import lru_cache
 
 from radsect.errors import Reason, Rejection
 
@@ -16,6 +17,35 @@ _AFTER_TEXT = re.compile(
 _TEXT_FIELD = {"OBX": 5, "NTE": 3}
 _STATUS_FIELD = 11
 _STATUS_WORD = re.compile("final|prelim(?:inary)?|corrected", re.IGNORECASE)
+# How the segments that matter start, when it is not after a line end. "!" is the field separator.
+_RUN_IN = (
+    rb"OB(?<=[^\r\n^&]OB)(?:X!(?:\d{1,6}![A-Z]{0,3}|![A-Z]{2,3})!|R!(?:\d{1,3}!|!{1,3}\w))",
+    rb"NTE(?<=[^\r\n]NTE)!\d{0,4}![A-Z]?![^\r\n!]{0,80}? ",
+    rb"PID(?<=[^\r\n]PID)!\d{0,2}![^\r\n!]{0,200}+![A-Z]{0,9}\d",
+)
+_INDENT = re.compile(rb"(?:\A|[\r\n])[\s\x00]*\Z")
+# "URGENTE" and "LIPID" hold no segment. A status letter or "^M" may stand before one.
+_WORD_START = re.compile(rb"(?:[A-Z]{2}|[^|^][A-Z])\Z")
+
+
+def check_ends(data: bytes) -> None:
+    """Refuses a message in which one segment runs into the next, so that its text is misplaced."""
+    for pattern in _run_in_segments(data[3:4]):
+        for found in pattern.finditer(data):
+            before = data[max(found.start() - 40, 0) : found.start()]
+            is_in_word = not found[0].startswith(b"OB") and _WORD_START.search(before)
+            if not (is_in_word or _INDENT.search(before)):
+                raise Rejection(
+                    Reason.BAD_SEGMENT,
+                    f"the line break before {found[0][:3].decode()} is missing, or is spelt out "
+                    "as \\r or ^M; each segment must end in a carriage return",
+                )
+
+
+@lru_cache(maxsize=16)
+def _run_in_segments(separator: bytes) -> list[re.Pattern[bytes]]:
+    # One search for each literal start is several times quicker than one search for them all.
+    return [re.compile(start.replace(b"!", re.escape(separator))) for start in _RUN_IN]
 
 
 def split(text: str) -> list[Segment]:
