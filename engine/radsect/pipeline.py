@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import PurePath
 from typing import NamedTuple
 
-from radsect import batching, hl7, limits
+from radsect import batching, limits
 from radsect.errors import Reason, Rejection
 from radsect.model import decisions, findings
 from radsect.model.network import Model
@@ -119,9 +119,7 @@ def _of_row(item: Report | Result, row_id: str) -> Report | Result:
 
 
 def _plain_report(text: str, row_id: str) -> Report:
-    text = hl7.unify_line_ends(text.removeprefix("\ufeff"))
-    if text.startswith("{\\rtf"):
-        text = documents.strip_rtf(text)
+    text = documents.plain_text(text.removeprefix("\ufeff"))
     if len(text) > limits.TEXT_CHARACTERS:
         raise limits.too_large("characters of text", limits.TEXT_CHARACTERS)
     if not text.strip():

@@ -62,12 +62,12 @@ def test_word_after_a_paragraph_mark_is_not_swallowed(word):
 
 
 def test_raw_rtf_keeps_hl7_escapes_and_tildes():
-    assert text(obx(HEAD + r"Heart \T\ lungs, ~5\~mm, ~ 6.}")) == "Heart & lungs, ~5\xa0mm, ~ 6."
+    assert text(obx(HEAD + r"Heart \T\ lungs, ~5\~mm, ~ 6.}")) == "Heart & lungs, ~5 mm, ~ 6."
 
 
 def test_rtf_table_is_a_line_for_each_row():
     rows = r"\cellx900 Lungs:\cell Clear\cell\row Pleura:\cell Dry\cell\row}"
-    assert text(obx(HEAD + rows)) == "Lungs:\tClear\t\nPleura:\tDry"
+    assert text(obx(HEAD + rows)) == "Lungs:\tClear\nPleura:\tDry"
 
 
 def test_rtf_with_other_delimiters():
@@ -91,7 +91,6 @@ def test_rtf_fonts_choose_the_character_set_and_links_keep_their_words():
     [
         RTF[:-9],
         HEAD + r"One.}}\par Two.}",
-        HEAD + r"{\deleted No} embolus.}",
         HEAD + r"\u99999999?}",
         TEXT + "not*base64",
         TEXT + encoded("Clot.", "utf-16-le"),
@@ -126,7 +125,42 @@ def test_encapsulated_text_is_read(values, kind):
 
 def test_encapsulated_text_may_be_hexadecimal_or_not_encoded():
     assert text(obx("^TEXT^PLAIN^Hex^" + REPORT.encode().hex(), "ED")) == REPORT
-    assert text(obx("^TEXT^PLAIN^A^" + REPORT.replace("\n", "~"), "ED")) == REPORT
+    for spelling in ("A", "ASCII", "None", ""):
+        assert text(obx(f"^TEXT^PLAIN^{spelling}^" + REPORT.replace("\n", "~"), "ED")) == REPORT
+
+
+HTML = "<html><body><p class='a b'>FINDINGS:</p><p><s>No</s> Clot &amp; fluid.</p></body></html>"
+
+
+@pytest.mark.parametrize(
+    "segments",
+    [
+        [obx(HTML, "FT")],
+        [obx(escape(HTML), "HTML")],
+        [obx(HTML, "ED")],
+        lines(HTML.replace("<p", "\n<p").replace("; ", ";\n")),
+        [obx(HTML.removeprefix("<html><body>").removesuffix("</body></html>"))],
+        [obx(f"^TEXT^HTML^A^{escape(HTML)}", "ED")],
+        [obx("^TEXT^HTML^A^FINDINGS:~<s>No</s> Clot \\T\\amp; fluid.", "ED")],
+        [obx(f"^text^text/html^Base64^{encoded(HTML)}", "ED")],
+        [obx(TEXT + encoded(HTML), "ED")],
+        *([obx(piece) for piece in cut(escape(HTML), width)] for width in (11, 21, 64, 68)),
+        *([obx(escape(piece)) for piece in cut(HTML, width)] for width in (11, 21, 64, 68)),
+    ],
+)
+def test_html_is_read_however_it_is_carried(segments):
+    assert text(*segments) == "FINDINGS:\nClot & fluid."
+
+
+def test_text_around_an_html_document_is_kept():
+    sent = [obx("CT <chest>"), obx(HTML), obx("Signed"), obx("End")]
+    assert text(*sent) == "CT <chest>\nFINDINGS:\nClot & fluid.\nSigned\nEnd"
+
+
+@pytest.mark.parametrize("document", [HTML, HEAD + r"FINDINGS:\par{\v No }Clot & fluid.}"])
+def test_documents_are_read_in_a_file_and_in_a_cell(engine, document):
+    for sent in (f"\n{document}\n", f'id,text\n1,"{document}"\n'):
+        assert [one.report.text for one in engine.convert(sent)] == ["FINDINGS:\nClot & fluid."]
 
 
 def test_encapsulated_text_is_in_the_messages_character_set():
@@ -174,7 +208,16 @@ def test_report_that_is_only_a_pdf_is_rejected(beside):
     assert fates(exam(*beside, obx(PDF + A_PDF, "ED"))) == ["pdf-only"]
 
 
-@pytest.mark.parametrize("value", ["^TEXT^HTML^Base64^PGI+", "^AP^MSWORD^Base64^0M8R", "0M8R4KGx"])
+@pytest.mark.parametrize(
+    "value",
+    [
+        "^TEXT^HTML^A^<embed src=report.pdf>",
+        "^Text^text/xml^ASCII^<?xml version='1.0'?><ClinicalDocument/>",
+        TEXT + encoded("<ClinicalDocument><text>No clot.</text></ClinicalDocument>"),
+        "^AP^MSWORD^Base64^0M8R",
+        "0M8R4KGx",
+    ],
+)
 def test_report_in_another_format_is_rejected(value):
     assert fates(exam(obx(value, "ED"))) == ["attachment-only"]
 

@@ -118,7 +118,7 @@ def test_different_reports_never_share_an_id():
         lambda: exam(*[obr()] * limits.EXAMS),
         lambda: exam(obx("x" * (limits.TEXT_CHARACTERS + 1))),
         lambda: exam(obr(), obx("x" * (limits.TEXT_CHARACTERS // 2 + 1))),
-        lambda: exam(obx("{\\rtf1" + "{}" * (limits.RTF_CHARACTERS // 2) + "}")),
+        lambda: exam(obx("{\\rtf1" + "{}" * (limits.MARKUP_CHARACTERS // 2) + "}")),
         lambda: exam(f4="x" * (limits.FIELD_CHARACTERS + 1)),
     ],
 )

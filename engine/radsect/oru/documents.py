@@ -1,30 +1,26 @@
-"""Text that arrives inside another format: RTF, or an encapsulated (ED) value."""
+"""Text that arrives inside another format: RTF, HTML, or an encapsulated (ED) value."""
 
 import base64
 import re
-from collections.abc import Iterator
 from itertools import pairwise
 
-from striprtf.striprtf import font_table_group, rtf_to_text
-
-from radsect import hl7, limits
+from radsect import hl7
 from radsect.errors import Reason, Rejection
+from radsect.oru.markup import html_syntax, rtf
 
-_TEXT_FORMAT = re.compile(r"\b(?:PLAIN|TXT|RTF)\b|\b(?:TEXT|TX|FT)\W*$")
+_TEXT_FORMAT = re.compile(r"\b(?:PLAIN|TXT|RTF|X?HTML?)\b|\b(?:TEXT|TX|FT)\W*$")
+_HTML_FORMAT = re.compile(r"\bX?HTML?\b")
 _PDF_STARTS = ("JVBERi0", "%PDF-")
 _BASE64_RTF = "e1xydGY"
 _BASE64 = re.compile(r"[A-Za-z0-9+/]*+={0,2}")
 _WORD = re.compile(r"[A-Z]{2,20}|[A-Z]?[a-z]{2,20}")
-_ENCODINGS = ("BASE64", "HEX", "A")
+# HL7 table 0299, and other ways to say that there is no encoding.
+_ENCODINGS = {"BASE64": "BASE64", "HEX": "HEX"}
+_ENCODINGS |= dict.fromkeys(("A", "ASCII", "NONE", "UTF-8", "UTF8"), "A")
 # Shorter pieces of equal length are more likely lines than a value cut at a fixed width.
 _SHORTEST_CUT = 64
 
-_RTF_START = "{\\rtf"
-_RTF_BRACE = re.compile(r"\\[\\{}]|([{}])")
-_RTF_FONT = re.compile(r"(\\f\d{1,9})[^;]{0,100}?(\\fcharset\d{1,3})")
-_RTF_FIELD = re.compile(r"\\field\{", re.IGNORECASE)
-_RTF_CELL = re.compile(r"(?<!\\)\\(?:nest)?cell(?![a-z])")
-_RTF_DELETION = re.compile(r"\\deleted(?![a-z0])")
+_OPENS_MARKUP = re.compile(r".{0,17}rtf|<")
 _RTF_BREAK = re.compile(r"\W(?:par|line|tab|cell|row)$")
 _REST_OF_WORD = re.compile(r"d\b|[^A-Za-z0-9]")
 
@@ -47,8 +43,15 @@ class Attachment(list[str]):
         is_text = _TEXT_FORMAT.search(self.form) or self[0].startswith(_BASE64_RTF)
         if self.is_pdf or not is_text:
             return None
-        if self.encoding == "A":
-            return prose(self, syntax)
+        source = _source(self, syntax) if self.encoding == "A" else self._decoded(syntax)
+        is_html = _HTML_FORMAT.search(self.form) is not None
+        if html_syntax.is_xml(source) and not is_html:
+            return None
+        text = plain_text(source, is_html)
+        # A page may only frame a picture or a PDF.
+        return None if is_html and not text.strip() else text
+
+    def _decoded(self, syntax: hl7.Syntax) -> str:
         pieces = ["".join(syntax.text(piece).split()) for piece in self]
         if not any(piece.endswith("=") for piece in pieces[:-1]) and (
             not self.all_headed or _was_cut(pieces)
@@ -75,7 +78,7 @@ def separate(values: list[str], is_ed: bool, syntax: hl7.Syntax) -> list[Attachm
                 found.append(Attachment(form, encoding))
         elif isinstance(last, Attachment) and _continues(last, value, is_ed):
             last.all_headed = False
-        elif is_ed and value and " " not in value and "rtf" not in value[:20]:
+        elif is_ed and value and " " not in value and not _OPENS_MARKUP.match(value):
             is_line = last is not None and not isinstance(last, Attachment)
             if not is_line:
                 found.append(Attachment(value[:100].upper() if "PDF" in value[:100] else "", ""))
@@ -102,32 +105,68 @@ def _head(value: str, is_ed: bool, syntax: hl7.Syntax) -> tuple[str, str, str]:
     # The encoding belongs in the fourth component, but senders leave out one before it.
     for place in range(len(head) - 1, 0, -1):
         encoding = head[place].strip().upper() or ("A" if place == 3 else "")
-        if encoding in (_ENCODINGS if is_ed else _ENCODINGS[:1]):
+        if encoding == "BASE64" or (is_ed and encoding in _ENCODINGS):
             form = " ".join(head[max(0, place - 2) : place]).upper()
-            return form, encoding, value.split(syntax.component, place + 1)[-1]
+            return form, _ENCODINGS[encoding], value.split(syntax.component, place + 1)[-1]
     return "", "", value
 
 
+def plain_text(text: str, is_html: bool = False) -> str:
+    """Text with any RTF or HTML in it read. Unless `is_html`, stray tags stay as typed."""
+    text = hl7.unify_line_ends(text)
+    html_span = (0, len(text)) if is_html else html_syntax.span(text)
+    rtf_start = text.find(rtf.START)
+    # Either may quote the other. RTF that was made from HTML keeps its tags.
+    if rtf_start >= 0 and not (html_span and html_syntax.starts_with_tag(text)):
+        return rtf.text_of(text)
+    if not html_span:
+        return text
+    from radsect.oru.markup import html  # Few feeds need its parsers.
+
+    start, end = html_span
+    parts = (text[:start], html.text_of(text[start:end]), text[end:])
+    return "\n".join(filter(None, (part.strip("\n\x00") for part in parts)))
+
+
 def prose(values: list[str], syntax: hl7.Syntax) -> str:
-    """The text of consecutive values, each a line, with any RTF among them read."""
+    """The text of consecutive values, each a line, with any RTF or HTML among them read."""
+    return plain_text(_source(values, syntax))
+
+
+def _source(values: list[str], syntax: hl7.Syntax) -> str:
+    """The values unescaped, and joined again where a document was cut into pieces."""
     joined = "\n".join(values)
     if '"' in joined:
         values = ["" if value == '""' else value for value in values]
         joined = "\n".join(values)
-    if "rtf" not in joined or _RTF_START not in syntax.unescape(joined):
+    if "rtf" not in joined or rtf.START not in syntax.unescape(joined):
+        if len(values) > 1 and html_syntax.starts_with_tag(values[0]):
+            return _html_source(values, syntax)
         return syntax.text(joined)
-    if _RTF_START in joined:
-        return strip_rtf(syntax.unescape(_raw_rtf_lines(_rejoined(values), syntax)))
+    if rtf.START in joined:
+        return syntax.unescape(_raw_rtf_lines(_rejoined(values), syntax))
     # A sender may cut RTF into pieces before it escapes them, or afterwards.
     pieces = [syntax.text(value) for value in values]
-    return strip_rtf(_rejoined(pieces) if _was_cut(pieces) else syntax.text(_rejoined(values)))
+    if _was_cut(pieces) and not _was_cut(values):
+        return _rejoined(pieces)
+    return syntax.text(_rejoined(values))
 
 
-def _raw_rtf_lines(rtf: str, syntax: hl7.Syntax) -> str:
+def _html_source(values: list[str], syntax: hl7.Syntax) -> str:
+    """HTML may be cut in mid-word or in mid-tag, before it is escaped or afterwards."""
+    pieces = [syntax.text(value) for value in values]
+    # Any two lines look like one that was cut, if the first is the longer.
+    ends_line = len(values) == 2 and values[0].endswith((">", "."))
+    if not ends_line and _was_cut(values):
+        return syntax.text("".join(values))
+    return ("" if not ends_line and _was_cut(pieces) else "\n").join(pieces)
+
+
+def _raw_rtf_lines(raw: str, syntax: hl7.Syntax) -> str:
     """In raw RTF, a repetition mark is a line end beside markup, and text anywhere else."""
     mark = re.escape(syntax.repetition)
     beside_markup = rf"(\\[a-z]++\d*+ ?|[{{}}]){mark}++(?!\d)|(?<![\\{mark}]){mark}++(?=[\\{{}}])"
-    return re.sub(beside_markup, "\\1\n", rtf) if syntax.repetition in rtf else rtf
+    return re.sub(beside_markup, "\\1\n", raw) if syntax.repetition in raw else raw
 
 
 def _rejoined(pieces: list[str]) -> str:
@@ -141,54 +180,6 @@ def _rejoined(pieces: list[str]) -> str:
         starts_text = after[:1].isupper() and before[-1:].isalnum()
         joined.append(after if is_full and not (ends_word or starts_text) else f"\n{after}")
     return "".join(joined)
-
-
-def strip_rtf(source: str) -> str:
-    """The text of each RTF document in `source`, and whatever stands between them."""
-    if len(source) > limits.RTF_CHARACTERS:
-        raise limits.too_large("characters of RTF", limits.RTF_CHARACTERS)
-    lines = (
-        _rtf_text(piece) if piece.startswith(_RTF_START) else piece.strip("\r\n\x00")
-        for piece in _rtf_pieces(source)
-    )
-    return hl7.unify_line_ends("\n".join(filter(None, lines)))
-
-
-def _rtf_pieces(source: str) -> Iterator[str]:
-    end = 0
-    while (start := source.find(_RTF_START, end)) >= 0:
-        yield source[end:start]
-        depth = 0
-        for brace in _RTF_BRACE.finditer(source, start):
-            depth += {"{": 1, "}": -1, None: 0}[brace[1]]
-            if depth == 0:
-                end = brace.end()
-                break
-        else:
-            raise Rejection(Reason.BAD_ENCODING, "the RTF is incomplete: its braces do not pair")
-        yield source[start:end]
-    if "\\par" in source[end:]:
-        raise Rejection(Reason.BAD_ENCODING, "the RTF closes early: its braces do not pair")
-    yield source[end:]
-
-
-def _rtf_text(rtf: str) -> str:
-    if _RTF_DELETION.search(rtf):
-        raise Rejection(Reason.BAD_ENCODING, "the RTF holds tracked deletions; accept them first")
-    # striprtf's patterns for fonts and links take minutes on a long table or line. It needs only
-    # each font's character set, and a link's visible words.
-    if fonts := font_table_group(rtf):
-        listed = "".join(f"{font}{charset} x;" for font, charset in _RTF_FONT.findall(fonts))
-        opening = fonts[: fonts.index("\\fonttbl")]
-        rtf = rtf.replace(fonts, f"{opening}\\fonttbl{listed}}}", 1)
-    rtf = _RTF_FIELD.sub(r"\\field {", rtf)
-    try:
-        # It would end each table cell with a "|" that nobody wrote.
-        text: str = rtf_to_text(_RTF_CELL.sub(r"\\tab", rtf))
-        # RTF spells characters beyond U+FFFF as surrogate pairs.
-        return text.encode("utf-16", "surrogatepass").decode("utf-16")
-    except (ValueError, LookupError, TypeError, OverflowError):
-        raise Rejection(Reason.BAD_ENCODING, "the RTF cannot be read") from None
 
 
 def _was_cut(pieces: list[str]) -> bool:
@@ -212,4 +203,4 @@ def _decode(data: str, encoding: str, charset: str) -> str:
     text = hl7.decode(raw, charset, "an ED value").removeprefix("\ufeff").rstrip("\x00")
     if "\x00" in text:
         raise Rejection(Reason.BAD_ENCODING, f"an ED value is typed as text but is not {charset}")
-    return strip_rtf(text) if _RTF_START in text else hl7.unify_line_ends(text)
+    return text

@@ -1,0 +1,1 @@
+"""RTF and HTML to the plain text that their reader saw."""
