@@ -80,3 +80,27 @@ def test_endless_message_is_cut_and_the_next_one_is_read():
     cut, following = envelope.stream(chunks)
     assert len(cut) < limits.MESSAGE_BYTES + (1 << 20)
     assert fates(cut) + fates(following) == ["too-large", "Two."]
+
+
+@pytest.mark.parametrize("last", [ONE, exam('OBX|1|TX|x||It is 5", or "large".')], ids=len)
+@pytest.mark.parametrize(
+    "around",
+    [
+        b'"%b"',
+        b"'%b\r'\r\n",
+        b'7,"%b",2026-03-04\n',
+        b"2026-03-04 10:15:00,123 INFO [main] Received: %b\n",
+        b"[10:15:00] Got a message\n%b\n[10:15:01] Sent an ACK\n  at once\n",
+        b"INFO|channel 3|\x0b%b\x1c\r\n",
+        b'ts=1772619300 message="%b"\n',
+    ],
+)
+def test_messages_come_out_of_quotes_and_logs(around, last):
+    data = around % last * 3
+    assert envelope.split(around % last) == [last]
+    assert list(envelope.stream(data[at : at + 7] for at in range(0, len(data), 7))) == [last] * 3
+
+
+def test_text_that_looks_like_a_log_is_kept():
+    sent = exam("OBX|1|TX|x||Called.\n2026-03-04 10:15 Read back: ")
+    assert fates(sent + TWO) == ["Called.\n2026-03-04 10:15 Read back:", "Two."]
