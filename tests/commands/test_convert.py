@@ -107,6 +107,19 @@ def test_full_disk_is_reported(archive):
         assert (process.stderr.read(), process.wait()) == (complaint, 2)
 
 
+@pytest.mark.parametrize("broken", ["2>/dev/full", "2>&-", "2> >(true)"])
+def test_output_is_whole_when_standard_error_is_broken(archive, broken):
+    line = ["bash", "-c", f'"$@" {broken}', "bash", *RADSECT, "convert", archive, "--to", "json"]
+    done = subprocess.run(line, stdout=subprocess.PIPE)
+    assert (len(list(map(orjson.loads, done.stdout.splitlines()))), done.returncode) == (1000, 1)
+
+
+@pytest.mark.parametrize("broken", [">&-", ">/dev/full 2>&1"])
+def test_lost_output_exits_2_even_when_it_cannot_say_so(archive, broken):
+    line = ["bash", "-c", f'"$@" {broken}', "bash", *RADSECT, "convert", archive]
+    assert subprocess.run(line).returncode == 2
+
+
 def test_terminal_shows_progress_and_then_the_count(archive, tmp_path):
     screen, terminal = pty.openpty()
     output, shown = tmp_path / "out", b""
@@ -120,3 +133,8 @@ def test_terminal_shows_progress_and_then_the_count(archive, tmp_path):
     assert re.search(rb" [1-9][0-9]{2} reports", shown)  # A count from before the end.
     assert shown.endswith(b"989 sectioned, 0 unsectioned, 0 skipped, 11 rejected\r\n")
     assert output.read_bytes().count(b"\n") == 989
+
+
+def test_a_choice_may_be_in_capitals():
+    done = run("convert", "--to", "JSON", stdin=b"No clot.")
+    assert orjson.loads(done.stdout)["text"] == "No clot."

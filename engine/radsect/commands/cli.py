@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from radsect.commands import notices
 from radsect.errors import SetupError
 
 _COMMANDS = {
@@ -75,5 +76,6 @@ def main() -> None:
     try:
         radsect(prog_name="radsect")
     except SetupError as error:
+        notices.never_fail()
         click.echo(f"radsect: {error}", err=True)
         sys.exit(_USAGE_ERROR)

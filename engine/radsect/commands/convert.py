@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import click
 
-from radsect import formats
-from radsect.commands import jobs
+from radsect import formats, terminal
+from radsect.commands import jobs, notices
 from radsect.commands.settings import ConvertSettings
 from radsect.errors import SetupError
 from radsect.files import inputs
@@ -38,11 +38,14 @@ class Tally(NamedTuple):
 @command(ConvertSettings)
 @PATHS
 def convert(settings: ConvertSettings, paths: tuple[Path, ...]) -> None:
-    """Convert HL7, plain text, CSV or JSON Lines from PATHS or standard input.
+    """Convert HL7, text, CSV, JSON, workbooks or archives from PATHS or standard input.
 
     Exits 1 if anything was rejected. The rest is still written.
     """
-    if not paths and sys.stdin.isatty():
+    notices.never_fail()
+    if sys.stdout is None:
+        raise SetupError("the output cannot be written: it is closed")
+    if not paths and (sys.stdin is None or sys.stdin.isatty()):
         raise click.UsageError("Name a file or folder, or pipe a report in.")
     if settings.rejects:
         _keep(settings.rejects, [])
@@ -61,7 +64,7 @@ def convert(settings: ConvertSettings, paths: tuple[Path, ...]) -> None:
             outcomes += tally.outcomes
             advance(tally.outcomes.total())
             for complaint in tally.complaints:
-                print(complaint, file=sys.stderr)
+                print(terminal.printable(complaint), file=sys.stderr)
             if settings.rejects and tally.rejected_messages:
                 _keep(settings.rejects, tally.rejected_messages)
     jobs.write(form.tail)

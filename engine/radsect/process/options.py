@@ -115,6 +115,10 @@ def _load(settings_class: type[S], flags: Values, config: Path | None) -> S:
     for name in _secrets(settings_class):
         if path := values.get(f"{name}_file"):
             values[name] = _secret_in(path, name)
+    for name, info in _fields(settings_class).items():
+        if get_origin(info.annotation) is Literal and name in values:
+            choices = {str(choice).lower(): choice for choice in get_args(info.annotation)}
+            values[name] = choices.get(str(values[name]).lower(), values[name])
     return _checked(settings_class, values)
 
 
