@@ -15,18 +15,19 @@ from radsect.process.settings import LocalZone, ModelSettings
 from radsect.report import Result
 
 
-class _EngineSettings(LocalZone, ModelSettings):
+class _EngineSettings(LocalZone, InputSettings, ModelSettings):
     model_config = ConfigDict(extra="forbid")
 
 
 class Engine:
     """A loaded model with a site's settings. Threads may share one.
 
-    The keywords are `model`, `timezone` and the other site settings of docs/settings.md.
+    The keywords are `model`, `text_column`, `id_column`, and the site settings of docs/settings.md.
     """
 
     def __init__(self, **settings: Any) -> None:
-        self._pipeline = _EngineSettings(**settings).pipeline()
+        self._settings = _EngineSettings(**settings)
+        self._pipeline = self._settings.pipeline()
         self._lock = threading.Lock()
 
     def convert(self, report: str | bytes) -> list[Result]:
@@ -37,8 +38,7 @@ class Engine:
         """The same for many inputs, in order, and faster than one at a time."""
         if isinstance(reports, str | bytes):
             raise TypeError("convert_many takes a list of reports; use convert for one")
-        charset = self._pipeline.site.charset
-        reading = InputSettings()
+        reading, charset = self._settings, self._settings.charset
         items = (one for each in reports for one in inputs.in_memory(each, "", reading, charset))
         for batch in inputs.batches(items):
             with self._lock, collector.paused():

@@ -16,6 +16,15 @@ SENTENCES = 10_000
 SENTENCE_CHARACTERS = 20_000
 FIELD_CHARACTERS = 10_000
 
+# A file may unpack to this much, plus the ratio times its own size.
+INFLATED_BYTES = 256 * 1024 * 1024
+INFLATION_RATIO = 200
+EMPTY_ROWS = 2_000_000  # Excel may save all 1,048,576 rows of a sheet.
+ARCHIVE_DEPTH = 4
+STREAMED_ZIP_BYTES = 256 * 1024 * 1024
+WORKBOOK_BYTES = 512 * 1024 * 1024
+WORKBOOK_STYLE_BYTES = 10 * 1024 * 1024
+
 
 def too_large(what: str, limit: int) -> Rejection:
     return Rejection(Reason.TOO_LARGE, f"more than the limit of {limit:,} {what}")

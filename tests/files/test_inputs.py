@@ -1,4 +1,5 @@
-import gzip
+import os
+import threading
 
 import pytest
 
@@ -25,11 +26,13 @@ def contents(*paths, charset="utf-8", outputs=(), **settings):
         (oru("text"), oru("text")),
         (b"75\xb0", "bad-charset"),
         ("Clot.".encode("utf-16-le"), "bad-charset"),
-        (b'[\n {\n  "text": "Clot."}]', "bad-row"),
-        (b'{\n  "text": "Clot."\n}', "bad-row"),
+        (b'[\n {\n  "text": "Clot."}]', PlainText("Clot.")),
+        (b'{\n  "text": "Clot."\n}', PlainText("Clot.")),
         (b"", "empty"),
         (b"%PDF-1.4", "unreadable-file"),
-        (gzip.compress(oru(), mtime=0), "unreadable-file"),
+        (b"7z\xbc\xaf\x27\x1c", "unreadable-file"),
+        (b"<?xml version='1.0'?><ClinicalDocument/>", "unreadable-file"),
+        (b"[X] Clot.", PlainText("[X] Clot.")),
     ],
 )
 def test_kind_of_a_file_shows_in_its_content(tmp_path, saved, found):
@@ -67,3 +70,11 @@ def test_output_is_never_read_back(tmp_path):
 def test_text_file_past_the_limit_is_refused(tmp_path):
     (tmp_path / "a.txt").write_bytes(b"x " * limits.MESSAGE_BYTES)
     assert contents(tmp_path) == ["too-large"]
+
+
+def test_pipe_in_a_folder_is_refused_and_a_named_one_is_read(tmp_path):
+    os.mkfifo(pipe := tmp_path / "a")
+    (tmp_path / "b").write_text("Dry.")
+    assert contents(tmp_path) == ["unreadable-file", PlainText("Dry.")]
+    threading.Thread(target=pipe.write_text, args=["Clot."], daemon=True).start()
+    assert contents(pipe) == [PlainText("Clot.")]

@@ -38,7 +38,7 @@ class Page:
     def write(self, text: str, script: Script = Script.LEVEL, collapse: bool = False) -> None:
         """Adds to the line. With `collapse`, a space is dropped where there is one already."""
         if (collapse or self._follows_gap) and (not self._runs or self._runs[-1][1][-1] in " \t"):
-            text = text.lstrip(" ")
+            text = text.lstrip(" \xa0")
         if not text:
             return
         self._follows_gap = False

@@ -15,6 +15,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from radsect import formats
+from radsect.files import kinds
 from radsect.files.inputs import InputSettings
 from radsect.formats import as_html, fhir
 from radsect.formats.fhir import Json
@@ -75,7 +76,8 @@ def routes(converter: Converter) -> list[Route]:
 
 def _query(request: Request) -> Query:
     try:
-        return Query.model_validate(dict(request.query_params))
+        declared = kinds.of_media_type(request.headers.get("content-type", ""))
+        return Query.model_validate({"from": declared, **request.query_params})
     except ValidationError as error:
         problem = error.errors()[0]
         raise HTTPException(400, f"?{problem['loc'][0]}: {problem['msg']}") from None

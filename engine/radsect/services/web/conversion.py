@@ -48,7 +48,8 @@ class Converter:
             content = hl7.decode(body, declared, "the request") if declared else body
         except Rejection as rejection:
             return [Item("request", rejection)]
-        found = inputs.in_memory(content, "request", reading, self.settings.charset)
+        most = self.settings.max_request_bytes
+        found = inputs.in_memory(content, "request", reading, self.settings.charset, most)
         items = list(islice(found, MOST_INPUTS + 1))
         if len(items) > MOST_INPUTS:
             raise HTTPException(413, f"The request has over {MOST_INPUTS:,} messages or rows.")
