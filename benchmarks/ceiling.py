@@ -9,14 +9,17 @@ import sys
 import time
 from itertools import cycle
 
+from kafka.structs import OffsetAndMetadata
+
 import radsect
 from benchmarks import feed
 from radsect.formats import fhir
 from radsect.kafka import clients, transactions
 from radsect.kafka.record import Output
 from radsect.kafka.routing import SOURCE_HEADER
+from radsect.kafka.settings import KafkaSettings
 
-settings = clients.KafkaSettings(
+settings = KafkaSettings(
     **{
         name: os.environ[f"RADSECT_{name.upper()}"]
         for name in ("brokers", "input_topic", "reports_topic", "pulmonary_arteries_topic")
@@ -45,7 +48,7 @@ while left > 0:
     if polled := consumer.poll(timeout_ms=500):
         count = sum(map(len, polled.values()))
         outputs = [output for _ in range(count) for output in next(ready_made)]
-        positions = {partition: records[-1].offset + 1 for partition, records in polled.items()}
+        positions = {one: OffsetAndMetadata(read[-1].offset + 1) for one, read in polled.items()}
         transactions.commit(producer, outputs, positions, consumer.group_metadata())
         left -= count
 print(time.process_time() - started)

@@ -75,7 +75,10 @@ def test_the_json_schemas_hold_the_codes_lists():
     assert sentence["flags"]["items"]["enum"] == list(FLAGS)
     assert outcome["$defs"]["rejection"]["enum"] == list(Reason)
     assert schema("dead-letter-headers")["properties"]["radsect-reason"]["enum"] == list(Reason)
-    assert schema("sink-dead-letter-headers")["properties"]["radsect-reason"]["enum"] == list(Cause)
+    assert schema("sink-dead-letter-headers")["properties"]["radsect-reason"]["enum"] == [
+        *Cause,
+        "resent",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -105,7 +108,8 @@ def test_each_json_line_fits_its_schema(engine, sent, outcome):
 def test_a_dead_letters_headers_fit_their_schema(engine, padding):
     settings = KafkaSettings()
     router = Router(settings, {settings.dead_letter_topic: 8000})
-    letters, _ = router.route(BROKEN + b"." * padding, engine.convert(BROKEN), "radsect.oru:2:40")
+    (routed,) = router.route(BROKEN + b"." * padding, engine.convert(BROKEN), "radsect.oru:2:40")
+    letters = routed.outputs
     headers = {name: value.decode() for name, value in letters[-1].headers}
     assert errors("dead-letter-headers", headers) == []
     assert set(headers) <= set(schema("dead-letter-headers")["properties"])

@@ -17,6 +17,7 @@ class Reason(StrEnum):
     BAD_ENCODING = "bad-encoding"
     BAD_ROW = "bad-row"
     UNREADABLE_FILE = "unreadable-file"
+    UNREADABLE_RECORD = "unreadable-record"
     EMPTY = "empty"
     TOO_LARGE = "too-large"
     INVALID_OUTPUT = "invalid-output"

@@ -7,6 +7,7 @@ import pytest
 from kafka.admin import NewTopic
 
 from radsect.errors import Reason, Rejection
+from radsect.formats import fhir
 from radsect.kafka import clients, letters
 from radsect.kafka.routing import Router
 from radsect.keys import input_key
@@ -30,7 +31,8 @@ def fates(done):
 def parts_of(topics, message, source, reason=Reason.TOO_LARGE, record_bytes=3000):
     """A dead letter's records, as the worker writes them to a topic with a low limit."""
     router = Router(topics.settings, {topics.settings.dead_letter_topic: record_bytes})
-    return router.route(message, [Result.rejected(Rejection(reason, "why"))], source)[0]
+    (routed,) = router.route(message, [Result.rejected(Rejection(reason, "why"))], source)
+    return routed.outputs
 
 
 def write(topics, outputs, timestamp_ms=None):
@@ -116,3 +118,16 @@ def test_a_filter_that_cannot_be_read_sends_nothing(option):
     done = running.run("dead-letters", "replay", *option)
     assert done.returncode == 2
     assert option[0].encode() in done.stderr
+
+
+def test_replay_passes_over_foreign_records_and_never_sends_an_unread_one(engine, topics):
+    (result,) = engine.convert(oru())
+    unknown = fhir.diagnostic_report(result).replace(b'"pleura"', b'"spleen"')
+    topics.send([b"not JSON", unknown], result.report.id.encode(), topics.settings.reports_topic)
+    write(topics, parts_of(topics, oru(), "input:0:1"))
+    write(topics, parts_of(topics, b"", "input:0:2", Reason.UNREADABLE_RECORD))
+
+    done = dead_letters(topics, "replay")
+
+    assert (done.returncode, fates(done)) == (1, ["sent", "incomplete"])
+    assert b"passed over as unreadable: 2" in done.stderr

@@ -56,3 +56,20 @@ def test_an_escaped_accession_is_found_and_an_unknown_one_exits_1(topics):
     assert list(map(outcomes, traced(topics, "A&7"))) == [{("waiting", "final", None)}]
     done = running.run("trace", "A8", env=topics.env)
     assert (done.returncode, done.stdout) == (1, b"")
+
+
+def test_another_producers_open_transaction_hides_no_report(kafka, start):
+    topics = running.Topics(kafka.address, partitions=1)
+    with closing(clients.producer(topics.settings, transactional_id=topics.prefix)) as other:
+        other.init_transactions()
+        other.begin_transaction()
+        other.send(topics.settings.reports_topic, b"A100").get(60)
+        topics.send([oru()])
+        start("run", env=topics.env)
+        topics.wait_for(topics.settings.pulmonary_arteries_topic, 1)
+        (version,) = traced(topics, "A100")
+        other.abort_transaction()
+    assert {(e["outcome"], e["topic"], e.get("held_back")) for e in version["events"]} == {
+        ("sectioned", topics.settings.reports_topic, True),
+        ("sectioned", topics.settings.pulmonary_arteries_topic, None),
+    }

@@ -68,7 +68,7 @@ def test_an_expired_send_stops_the_commit(site, bench):
 
     with pytest.raises(errors.KafkaError):
         producer = bench.our_producer(**hasty)
-        transactions.commit(producer, [bench.output], {bench.first: 1}, member.group_metadata())
+        transactions.commit(producer, [bench.output], {bench.first: at(1)}, member.group_metadata())
 
     library = bench.library_producer(**hasty)
     assert member.committed(bench.first) is None
@@ -89,7 +89,7 @@ def test_a_member_that_timed_out_cannot_commit(bench):
 
     for group in (after_poll, member.group_metadata()):
         with pytest.raises(errors.CommitFailedError):
-            transactions.commit(bench.our_producer(), [bench.output], {bench.first: 1}, group)
+            transactions.commit(bench.our_producer(), [bench.output], {bench.first: at(1)}, group)
 
     library = bench.library_producer()
     assert successor.committed(bench.first) is None
@@ -111,11 +111,11 @@ def test_only_a_new_producer_forgets_an_aborted_transactions_offsets(bench):
         producer.abort_transaction()
 
     abort(bench.our_producer())
-    transactions.commit(bench.our_producer(), [], {bench.second: 1}, group)
+    transactions.commit(bench.our_producer(), [], {bench.second: at(1)}, group)
     assert member.committed(bench.first) is None
 
     abort(library := bench.library_producer())
-    transactions.commit(library, [], {bench.second: 2}, group)
+    transactions.commit(library, [], {bench.second: at(2)}, group)
     assert member.committed(bench.first) == 7
 
 
@@ -126,7 +126,7 @@ def test_a_commit_without_an_answer_ends(site, bench):
     producer = bench.our_producer()
     producer.config["max_block_ms"] = 1000
     with pytest.raises(errors.KafkaTimeoutError):
-        transactions.commit(producer, [], {bench.first: 1}, group)
+        transactions.commit(producer, [], {bench.first: at(1)}, group)
 
     library = bench.library_producer()
     library.config["max_block_ms"] = 100

@@ -10,11 +10,12 @@ import pytest
 from radsect import limits
 from radsect.errors import Reason
 from radsect.kafka import clients
+from radsect.kafka.unpacking import LARGEST_RECORD_BYTES
 from radsect.sandbox import broker
 from tests.faults.gauges import metrics
 from tests.faults.proxy import Request, Trap
 from tests.faults.site import HASTY_WORKERS
-from tests.support import running
+from tests.support import mishaps, running
 from tests.support.messages import lines, message, msh, obr, obx, pid, segment
 from tests.support.running import eventually
 
@@ -79,7 +80,8 @@ def test_the_worker_leaks_nothing(site, start):
     with closing(clients.producer(kafka)) as producer:
         for value in [*BAD, GOOD]:
             producer.send(kafka.input_topic, value, PATIENT.encode(), [(NAME, WORD.encode())])
-    eventually(lambda: sum(outcomes(worker).values()) > len(BAD))
+    mishaps.send_as_one_batch(topics, [GOOD + bytes(LARGEST_RECORD_BYTES)])
+    eventually(lambda: sum(outcomes(worker).values()) > len(BAD) + 1)
     reasons = {reason for outcome, reason in outcomes(worker) if outcome == "rejected"}
 
     for request in (Request.PRODUCE, Request.END_TRANSACTION):

@@ -5,15 +5,16 @@ from functools import cache
 
 from radsect.commands import cli
 from radsect.kafka import clients, transactions
+from radsect.kafka.settings import KafkaSettings
 
 _commit = transactions.commit
 
 
 @cache
 def _plain_producer():
-    fields = clients.KafkaSettings.model_fields
+    fields = KafkaSettings.model_fields
     given = {name: os.environ.get(f"RADSECT_{name.upper()}") for name in fields}
-    return clients.producer(clients.KafkaSettings(**{k: v for k, v in given.items() if v}))
+    return clients.producer(KafkaSettings(**{k: v for k, v in given.items() if v}))
 
 
 def _write_then_commit(producer, outputs, positions, group):

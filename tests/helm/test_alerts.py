@@ -61,6 +61,23 @@ CASES = {
         31,
         WORKER,
     ),
+    "retention deletes unread records": (
+        "RadsectRecordsLost",
+        {'radsect_lost_records_total{component="sink", cause="expired"}': "0x69 40x120"},
+        [69, 135],
+        80,
+        SINK | {"cause": "expired"},
+    ),
+    "a topic is made again": (
+        "RadsectTopicReplaced",
+        {
+            'radsect_topic_gaps_total{component="worker", cause="remade"}': "0x9 1x120",
+            'radsect_topic_gaps_total{component="worker", cause="expired"}': "0+1x120",
+        },
+        [9, 75],
+        10,
+        WORKER | {"cause": "remade"},
+    ),
     "the feed stops for a while": (
         "RadsectFeedSilent",
         {MESSAGES: "0+1x30 30x90 31+1x30", CHEST_CTS: "0x150", by_serve(MESSAGES): "0+1x150"},
@@ -171,7 +188,9 @@ def test_alert_fires_when_it_should_and_only_then(case, objects, tmp_path):
         for rule in own
         if "component" not in rule["labels"] or rule["labels"].items() >= labels.items()
     )
-    alert = {"exp_labels": rule["labels"] | OURS | labels, "exp_annotations": rule["annotations"]}
+    # Only RadsectRecordsLost quotes its value.
+    said = {key: re.sub("{{.*}}", "40", text) for key, text in rule["annotations"].items()}
+    alert = {"exp_labels": rule["labels"] | OURS | labels, "exp_annotations": said}
     inputs = [{"series": scraped(s, OURS["job"]), "values": v} for s, v in series.items()]
     # Another release's series must neither raise an alert nor hide one.
     inputs += [{"series": scraped(s, "other"), "values": f"1+7x{firing}"} for s in series]

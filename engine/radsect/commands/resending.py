@@ -1,24 +1,26 @@
 """Puts dead letters back on the input topic: each once, and never over a newer version."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, suppress
 from datetime import datetime
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
+import click
 import orjson
 from kafka import KafkaProducer, errors
 
-from radsect import keys
+from radsect import batching, keys
 from radsect.current import versions
 from radsect.errors import SetupError
 from radsect.formats import fhir
 from radsect.formats.fhir import Json
-from radsect.kafka import clients, routing, scans
+from radsect.kafka import clients, reports, routing, scans
 from radsect.kafka.letters import REPLAY_HEADER, Letter
-from radsect.kafka.record import Position
+from radsect.kafka.record import Position, Record
 from radsect.kafka.settings import KafkaSettings
+from radsect.services import weights
 
 if TYPE_CHECKING:
     from radsect.pipeline import Pipeline
@@ -45,14 +47,19 @@ def resend(
     dry_run: bool,
 ) -> Iterator[tuple[Letter, Resend, str]]:
     """Each letter's outcome, and its new position, as soon as Kafka has it."""
-    reports = [_reports(letter.message, pipeline) for letter in chosen]
+    # The reports are made again when their turn comes, because all of them may not fit in memory.
+    ids = {report["id"] for letter in chosen for report in _reports(letter.message, pipeline)}
     sent = {} if force else _sent_before(settings)
-    published = _Published(settings, {report["id"] for found in reports for report in found})
+    published = _Published(settings, ids)
+    if published.passed_over:
+        count, topic = published.passed_over, settings.reports_topic
+        click.echo(f"Records on {topic} that were passed over as unreadable: {count}", err=True)
     try:
         # A refused record would leave a gap in an idempotent producer's sequence, and stop the
         # rest. Sending one at a time keeps the order, and a double is harmless.
         with closing(clients.producer(settings, enable_idempotence=False)) as producer:
-            for letter, own in zip(chosen, reports, strict=True):
+            for letter in chosen:
+                own = _reports(letter.message, pipeline)
                 identity = _identity(str(letter.source), letter.message)
                 if not letter.whole:
                     yield letter, Resend.INCOMPLETE, ""
@@ -87,11 +94,12 @@ def _sent_before(settings: KafkaSettings) -> dict[tuple[str, bytes], str]:
     }
 
 
-def _reports(message: bytes, pipeline: "Pipeline") -> list[Json]:
+def _reports(message: bytes, pipeline: "Pipeline") -> Iterator[Json]:
     """What the worker would publish for a message."""
     inputs = [taken for _, taken in routing.messages(message)]
-    results = [result for found in pipeline.process(inputs) for result in found]
-    return [orjson.loads(fhir.diagnostic_report(result)) for result in results if result.published]
+    for batch in batching.batches(inputs, weights.of_input):
+        for results in pipeline.process(batch):
+            yield from (orjson.loads(fhir.diagnostic_report(r)) for r in results if r.published)
 
 
 class _Published:
@@ -99,20 +107,29 @@ class _Published:
 
     def __init__(self, settings: KafkaSettings, ids: set[str]) -> None:
         self._reports: dict[str, tuple[Json, datetime]] = {}
+        self.passed_over = 0
         wanted = {report_id.encode() for report_id in ids}
         for record in scans.scan(settings, [settings.reports_topic]) if ids else ():
             if record.key in wanted and record.value:
-                self.admit([orjson.loads(record.value)], record.time)
+                self._take(record)
 
-    def admit(self, reports: list[Json], time: datetime) -> bool:
+    def _take(self, record: Record) -> None:
+        with suppress(*reports.MISSHAPEN):
+            if found := reports.parse(record):
+                self.admit([found.resource], record.time)
+                return
+        self.passed_over += 1
+
+    def admit(self, incoming: Iterable[Json], time: datetime) -> bool:
         """Takes in one message's reports, unless none of them would be news."""
-        is_news = not reports
-        for report in reports:
+        news = []
+        for report in incoming:
             stored, stored_at = self._reports.get(report["id"], (None, time))
-            if updated := versions.update(stored, report, behind=time < stored_at):
+            updated = versions.update(stored, report, behind=time < stored_at)
+            news.append(bool(updated))
+            if updated:
                 self._reports[report["id"]] = updated, max(time, stored_at)
-                is_news = True
-        return is_news
+        return any(news) or not news
 
 
 def _send(producer: KafkaProducer, letter: Letter, settings: KafkaSettings) -> str:

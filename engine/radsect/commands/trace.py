@@ -14,8 +14,8 @@ import orjson
 from radsect import hl7
 from radsect.commands.settings import TraceSettings
 from radsect.errors import Rejection
-from radsect.formats import fhir_reader
 from radsect.kafka import clients, letters, routing, scans
+from radsect.kafka import reports as published
 from radsect.kafka.record import Position, Record
 from radsect.oru import reports
 from radsect.process import logs
@@ -78,7 +78,7 @@ class _Search:
                 self._found[letter.source].events.append(event)
         for record in scans.scan(self._settings, [self._settings.input_topic]):
             self._read_input(
-                record, record.position.offset < committed[record.position.topic_partition]
+                record, record.position.offset < committed.get(record.position.topic_partition, 0)
             )
         for version in self._found.values():
             version.events.sort(key=lambda event: event.get("time") or version.received or 0)
@@ -94,10 +94,9 @@ class _Search:
         for record in scans.scan(settings, topics):
             if self._clue not in (record.value or b""):
                 continue
-            try:
-                result = fhir_reader.result_of(orjson.loads(record.value or b""))
-            except (ValueError, LookupError, TypeError, AttributeError):
+            if not (found := published.parse(record)):
                 continue  # Another producer's record.
+            result = found.result
             if result.report and result.report.accession == self._accession:
                 event = _event(
                     "refused-by-fhir-server"
@@ -108,6 +107,7 @@ class _Search:
                     reason=record.header(routing.REASON_HEADER),
                     detail=record.header(routing.DETAIL_HEADER),
                     time=record.time,
+                    held_back=record.is_held_back or None,
                     **record.position._asdict(),
                 )
                 source = Position.parse(record.header(routing.SOURCE_HEADER)) or record.position
@@ -194,5 +194,6 @@ def _described(row: dict[str, Any]) -> str:
         )
         words = [event.get(key) for key in ("outcome", "status", "id", "reason", "detail")]
         words += [event.get("model") and f"model {event['model']}", place and f"to {place}"]
+        words += [event.get("held_back") and "(held back by an open transaction)"]
         lines.append("  " + "  ".join(filter(None, [*words, event["time"]])))
     return "\n".join(lines)

@@ -1,12 +1,10 @@
 """Kafka clients, with the settings that keep a report from being lost, doubled or logged."""
 
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition, errors
-from kafka.admin import ConfigResource, ConfigResourceType
-from prometheus_client import Counter, Gauge
+from kafka import KafkaAdminClient, KafkaConsumer, errors
+from prometheus_client import Counter
 
 from radsect import limits
 from radsect.errors import SetupError
@@ -20,9 +18,7 @@ from radsect.process.logs import log
 RECORD_BYTES = limits.MESSAGE_BYTES + (1 << 20)
 BATCH_BYTES = 512 * 1024
 ANSWER_MS = 10_000
-_BROKER_DEFAULT_RECORD_BYTES = 1_048_588
 
-LAG = Gauge("radsect_lag_records", "Records not yet read.", ["topic", "partition"])
 RECONNECTS = Counter("radsect_reconnects", "Times that the Kafka clients were built anew.")
 
 _REFUSALS = (errors.AuthorizationError, errors.InvalidSessionTimeoutError)
@@ -57,7 +53,10 @@ def consumer(settings: KafkaSettings, **overrides: Any) -> KafkaConsumer:
         # A broker sends a larger record all the same, so this bounds memory and blocks nothing.
         "fetch_max_bytes": 4 << 20,
     }
-    return KafkaConsumer(**connection(settings) | config | overrides)
+    built = KafkaConsumer(**connection(settings) | config | overrides)
+    guards.weigh_records(built)
+    guards.unpack_safely(built)
+    return built
 
 
 def producer(settings: KafkaSettings, **overrides: Any) -> guards.Producer:
@@ -74,26 +73,7 @@ def producer(settings: KafkaSettings, **overrides: Any) -> guards.Producer:
 
 
 def admin(settings: KafkaSettings) -> KafkaAdminClient:
-    return KafkaAdminClient(**connection(settings))
-
-
-def check_topics(settings: KafkaSettings, topics: Sequence[str]) -> dict[str, int]:
-    """Each topic's largest record. A missing topic stops start-up, and is never made."""
-    with closing(admin(settings)) as client:
-        if missing := sorted(set(topics) - set(client.list_topics())):
-            raise SetupError(
-                f"topic {', '.join(missing)} does not exist, or this user may not describe it; "
-                "docs/deploying.md shows how to create the topics"
-            )
-        wanted = [ConfigResource(ConfigResourceType.TOPIC, topic) for topic in topics]
-        described = client.describe_configs(wanted, config_filter="all").get("topic", {})
-    sizes = {}
-    for topic in topics:
-        setting = described.get(topic, {}).get("max.message.bytes", {})
-        sizes[topic] = min(RECORD_BYTES, int(setting.get("value", _BROKER_DEFAULT_RECORD_BYTES)))
-        if sizes[topic] < RECORD_BYTES:
-            log.warning("topic_limit_low", topic=topic, limit=sizes[topic], wanted=RECORD_BYTES)
-    return sizes
+    return KafkaAdminClient(**connection(settings), request_timeout_ms=ANSWER_MS)
 
 
 def keep_running(session: Callable[[], None], health: Health) -> None:
@@ -120,26 +100,11 @@ def keep_running(session: Callable[[], None], health: Health) -> None:
 
 def cause_of(error: Exception) -> str:
     # The library's own messages may quote a record.
-    return str(error) if isinstance(error, guards.Unreachable) else type(error).__name__
-
-
-def check_lag(reader: KafkaConsumer) -> None:
-    """Publishes the lag of the assigned partitions.
-
-    It raises if the brokers do not answer. A poll never does: it only comes back empty.
-    """
-    assigned = reader.assignment()
-    # A member with no partitions must still learn that the brokers have gone.
-    asked = assigned or [TopicPartition(topic, 0) for topic in reader.subscription() or ()]
-    ends = reader.end_offsets(list(asked), timeout_ms=ANSWER_MS)
-    positions = {partition: reader.position(partition, timeout_ms=0) for partition in assigned}
-    LAG.clear()
-    for partition, position in positions.items():
-        if position is not None:
-            LAG.labels(*partition).set(max(0, ends[partition] - position))
+    is_ours = isinstance(error, guards.Unreachable | guards.Refused)
+    return str(error) if is_ours else type(error).__name__
 
 
 def poll(reader: KafkaConsumer, timeout_ms: int) -> list[Record]:
-    """What has come, partition by partition."""
+    """What has come, partition by partition. `reader.Reader` also notices gaps."""
     polled = reader.poll(timeout_ms=timeout_ms)
     return [Record.of(read) for records in polled.values() for read in records]

@@ -1,32 +1,46 @@
-"""The one consumer group loop. The worker and the sink take their records from it."""
+"""The one consumer group loop. Every service that shares a topic takes its records from it."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 
-from kafka import KafkaConsumer, TopicPartition, errors
+from kafka import KafkaProducer, TopicPartition, errors
 from kafka.structs import ConsumerGroupMetadata, MemberState, OffsetAndMetadata
 
-from radsect.kafka import clients, guards
-from radsect.kafka.record import Partition, Position, Record
+from radsect.kafka import gaps, guards, topics, transactions
+from radsect.kafka.clients import ANSWER_MS
+from radsect.kafka.reader import Reader, reading
+from radsect.kafka.record import Output, Partition, Record, next_offsets
 from radsect.kafka.settings import GroupSettings
 from radsect.process.health import Health
 
 _POLL_MS = 250
 _COMMIT_MS = 30_000
 _BROKER_CHECK_SECONDS = 5
+# A rebalance waits for every member's next poll.
+_TURN_SECONDS = 5
 # The share of --stall-seconds after which a member that cannot join its group starts afresh.
 _JOIN_STALLS = 0.5
+# A committed offset carries its topic's id, because a member may commit after the topic is remade.
+_TOPIC_ID = "topic-id="
 
 
 class Member:
-    """One consumer, from joining its group until the service stops or Kafka fails."""
+    """One consumer, from joining its group until the service stops or Kafka fails.
 
-    def __init__(self, consumer: KafkaConsumer, health: Health) -> None:
-        self._consumer = consumer
+    A service commits the records of a poll that it has dealt with, in order within each partition.
+    Those that it leaves come again in a later poll.
+    """
+
+    def __init__(self, reader: Reader, health: Health) -> None:
+        self._reader = reader
+        self._consumer = reader.consumer
         self._health = health
-        #: The group as it stood at the last poll. With it the broker fences a stale member.
-        self.generation: ConsumerGroupMetadata = consumer.group_metadata()
+        # The group as it stood at the last poll. With it the broker fences a stale member.
+        self._generation: ConsumerGroupMetadata = self._consumer.group_metadata()
+        # For the partitions whose offsets have been checked since the last rebalance.
+        self._committed: dict[Partition, int | None] = {}
+        self._polled_at = time.monotonic()
         #: A service clears this while it waits for something other than Kafka.
         self.ready = True
 
@@ -34,39 +48,119 @@ class Member:
         """The records of each poll, which may be none, until the service is told to stop."""
         checked_at = time.monotonic()
         while not self._health.stopping.is_set():
-            records = clients.poll(self._consumer, _POLL_MS)
-            self.generation = self._consumer.group_metadata()
+            jumps = self._reader.jumps
+            records = self._poll()
             yield records
+            self._return_to_uncommitted(records)
+            if self._reader.jumps > jumps:
+                self._commit_positions()
             self._report_progress()
             if time.monotonic() - checked_at > _BROKER_CHECK_SECONDS:
-                clients.check_lag(self._consumer)
+                self._reader.publish_lag()
+                self._commit_positions()
                 checked_at = time.monotonic()
+        self._commit_positions()
+
+    @property
+    def has_time(self) -> bool:
+        """Whether to start more work on this poll's records, or to leave the rest for the next."""
+        is_overdue = time.monotonic() - self._polled_at > _TURN_SECONDS
+        return not (is_overdue or self._health.stopping.is_set())
+
+    def commit(self, records: Sequence[Record]) -> None:
+        offsets = next_offsets(records)
+        self._consumer.commit(self._with_topic_ids(offsets), timeout_ms=_COMMIT_MS)
+        self._committed.update(offsets)
+
+    def commit_with(
+        self, records: Sequence[Record], outputs: Iterable[Output], producer: KafkaProducer
+    ) -> None:
+        """Commits the records and writes their outputs, in one transaction."""
+        offsets = next_offsets(records)
+        transactions.commit(producer, outputs, self._with_topic_ids(offsets), self._generation)
+        self._committed.update(offsets)
+        self._health.progressed()
+
+    def committed(self) -> dict[Partition, int]:
+        """This member's partitions, and how far the group has got in each."""
+        return {partition: offset or 0 for partition, offset in self._committed.items()}
+
+    def pause(self, partitions: Collection[Partition]) -> None:
+        """Later polls leave out these partitions, and no others."""
+        for partition in self._consumer.assignment():
+            change = self._consumer.pause if partition in partitions else self._consumer.resume
+            change(partition)
+
+    @property
+    def _is_stable(self) -> bool:
+        return bool(self._generation.state == MemberState.STABLE)
+
+    def _poll(self) -> list[Record]:
+        records = self._reader.poll(_POLL_MS)
+        self._polled_at = time.monotonic()
+        generation = self._consumer.group_metadata()
+        if generation != self._generation:
+            self._committed.clear()
+        self._generation = generation
+        # Every assignment starts from the committed offsets, so these records will come again.
+        if not self._is_stable:
+            return []
+        new = self._reader.positions().keys() - self._committed.keys()
+        restarted = [partition for partition in new if not self._adopt(partition)]
+        return [record for record in records if record.position.topic_partition not in restarted]
+
+    def _adopt(self, partition: Partition) -> bool:
+        """False if the group's offset is from an earlier topic, so that the partition restarts."""
+        found = self._consumer.committed(TopicPartition(*partition), True, ANSWER_MS)
+        self._committed[partition] = found.offset if found else None
+        _, _, topic_id = ((found and found.metadata) or "").partition(_TOPIC_ID)
+        if not topics.differ(topic_id, self._reader.topic_ids[partition.topic]):
+            return True
+        self._reader.check_topics()
+        gaps.report(gaps.Cause.REMADE, partition.topic)
+        self._committed[partition] = None
+        self._reader.seek({partition: self._reader.beginnings()[partition]})
+        return False
+
+    def _return_to_uncommitted(self, records: list[Record]) -> None:
+        firsts: dict[Partition, int] = {}
+        for record in records:
+            partition = record.position.topic_partition
+            if record.position.offset >= (self._committed[partition] or 0):
+                firsts.setdefault(partition, record.position.offset)
+        self._reader.seek(firsts)
+
+    def _commit_positions(self) -> None:
+        """Commits what held no record: a partition's start, a gap, or a transaction's marker.
+
+        Then whatever expires beyond the committed offset was unread, and is reported once.
+        """
+        moved = {
+            partition: position
+            for partition, position in self._reader.positions().items()
+            if partition in self._committed and position != self._committed[partition]
+        }
+        if moved and self._is_stable:
+            with suppress(errors.CommitFailedError, errors.RebalanceInProgressError):
+                self._consumer.commit(self._with_topic_ids(moved), timeout_ms=ANSWER_MS)
+                self._committed.update(moved)
+
+    def _with_topic_ids(
+        self, offsets: Mapping[Partition, int]
+    ) -> dict[TopicPartition, OffsetAndMetadata]:
+        ids = self._reader.topic_ids
+        return {
+            TopicPartition(*partition): OffsetAndMetadata(offset, _TOPIC_ID + ids[partition.topic])
+            for partition, offset in offsets.items()
+        }
 
     def _report_progress(self) -> None:
         """A member that cannot join its group makes no progress, however often it polls."""
-        if self.generation.state == MemberState.STABLE:
+        if self._is_stable:
             self._health.ready = self.ready
             self._health.progressed()
         elif self._health.stalls > _JOIN_STALLS:
             raise errors.RebalanceInProgressError
-
-    def pause(self, paused: bool) -> None:
-        """A paused member goes on polling, and so stays in its group, but gets no records."""
-        change = self._consumer.pause if paused else self._consumer.resume
-        change(*self._consumer.assignment())
-
-    def read_again(self, position: Position) -> None:
-        self._consumer.seek(TopicPartition(*position.topic_partition), position.offset)
-
-    def commit(self, offsets: Mapping[Partition, int]) -> None:
-        self._consumer.commit(as_committed(offsets), timeout_ms=_COMMIT_MS)
-
-    def has_reached(self, ends: Mapping[Partition, int]) -> bool:
-        """Whether this member has joined, and has read its own partitions up to these offsets."""
-        return self.generation.state == MemberState.STABLE and all(
-            self._consumer.position(partition) >= ends.get(partition, 0)
-            for partition in self._consumer.assignment()
-        )
 
 
 @contextmanager
@@ -74,31 +168,21 @@ def join(
     settings: GroupSettings,
     health: Health,
     group: str,
-    topics: Sequence[str],
+    names: Sequence[str],
     most_records: int,
     client_id: str = "radsect",
 ) -> Iterator[Member]:
+    """A member of `group` that reads the topics of these names."""
     timeout_ms = int(settings.session_timeout_seconds * 1000)
-    consumer = clients.consumer(
+    with reading(
         settings,
+        names,
         client_id=client_id,
         group_id=group,
         max_poll_records=most_records,
         session_timeout_ms=timeout_ms,
         heartbeat_interval_ms=min(1000, timeout_ms // 3),
-    )
-    try:
-        guards.weigh_records(consumer)
-        consumer.subscribe(list(topics), listener=guards.FromCommitted(consumer))
+    ) as reader:
+        reader.consumer.subscribe(list(names), listener=guards.FromCommitted(reader.consumer))
         health.progressed()
-        yield Member(consumer, health)
-    finally:
-        consumer.close(autocommit=False, timeout_ms=2000)
-
-
-def as_committed(offsets: Mapping[Partition, int]) -> dict[TopicPartition, OffsetAndMetadata]:
-    """Offsets in the types that kafka-python insists on."""
-    return {
-        TopicPartition(*partition): OffsetAndMetadata(offset, "", -1)
-        for partition, offset in offsets.items()
-    }
+        yield Member(reader, health)

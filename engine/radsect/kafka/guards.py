@@ -5,15 +5,19 @@ tests/faults/test_client.py tries each guard on a real broker.
 """
 
 import ssl
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, errors
+from kafka.consumer.fetcher import Fetcher
 from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
 
 from radsect.errors import SetupError
+from radsect.kafka import unpacking
+from radsect.kafka.record import Partition
 
 _BYTES_PER_RECORD = 4096
 
@@ -168,3 +172,56 @@ def weigh_records(consumer: KafkaConsumer) -> None:
         return int(count and 1 + (fetched.bytes_read - before) // _BYTES_PER_RECORD)
 
     consumer._fetcher._append = append_one
+
+
+def positions(consumer: KafkaConsumer) -> dict[Partition, int]:
+    """The positions that are known. The library's `position` would also set about finding one."""
+    return {
+        Partition(*partition): state.position.offset
+        for partition, state in list(consumer._subscription.assignment.items())
+        if state.position is not None
+    }
+
+
+class Seen(NamedTuple):
+    """What a batch says of transactions, which the library does not pass on."""
+
+    offsets: range
+    #: None outside a transaction.
+    producer: int | None = None
+    marker: Literal["commit", "abort"] | None = None
+
+
+def unpack_safely(
+    consumer: KafkaConsumer, watcher: Callable[[Partition, Seen], None] | None = None
+) -> None:
+    """Has `unpacking` open each batch. Only an uncommitted reader may have a `watcher`."""
+
+    class Batches(NamedTuple):
+        partition: Partition
+        fetched: Any
+
+        def next_batch(self) -> Any:
+            batch = self.fetched.next_batch()
+            # Kafka has not written the older formats since 0.11.
+            if batch is None or batch.magic < 2:
+                return batch
+            if watcher:
+                watcher(self.partition, _seen(batch))
+            return batch if batch.is_control_batch else unpacking.Batch(batch)
+
+    class PartitionRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
+        def _unpack_records(self, partition: Partition, fetched: Any, *deserializers: Any) -> Any:
+            return super()._unpack_records(partition, Batches(partition, fetched), *deserializers)
+
+    consumer._fetcher.PartitionRecords = PartitionRecords
+
+
+def _seen(batch: Any) -> Seen:
+    offsets = range(batch.base_offset, batch.next_offset)
+    if not batch.is_transactional:
+        return Seen(offsets)
+    if not batch.is_control_batch:
+        return Seen(offsets, batch.producer_id)
+    marker = next(batch, None)
+    return Seen(offsets, batch.producer_id, "abort" if marker and marker.abort else "commit")

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
+from radsect.errors import Reason
 from radsect.kafka import routing, scans
 from radsect.kafka.record import Position, Record
 from radsect.kafka.settings import KafkaSettings
@@ -19,7 +20,7 @@ class Letter(NamedTuple):
     reason: str
     detail: str
     message: bytes
-    #: False once some of its parts have expired.
+    #: False once some of its parts have expired, or if its record could not be read.
     whole: bool = True
 
 
@@ -38,11 +39,12 @@ def read(settings: KafkaSettings) -> Iterator[Letter]:
 
 def _letter(parts: list[Record], whole: bool) -> Letter:
     first = parts[0]
+    reason = first.header(routing.REASON_HEADER)
     return Letter(
         first.time,
         Position.parse(first.header(routing.SOURCE_HEADER)) or first.position,
-        first.header(routing.REASON_HEADER),
+        reason,
         first.header(routing.DETAIL_HEADER),
         b"".join([part.value or b"" for part in parts]),
-        whole,
+        whole and reason != Reason.UNREADABLE_RECORD,
     )

@@ -6,10 +6,14 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from radsect import terminal
+from radsect.kafka.unpacking import Unreadable
 
 Headers = Sequence[tuple[str, bytes]]
 
 _POSITION = re.compile(r"([\w.-]{1,249}):(\d{1,10}):(\d{1,19})", re.ASCII)
+_HEADER_BYTES = 500
+# A producer may send any number. This is in the year 9000, where every zone still has a date.
+_LATEST_MS = 222_000_000_000_000
 
 
 class Partition(NamedTuple):
@@ -55,11 +59,18 @@ class Record(NamedTuple):
     #: None on a tombstone.
     value: bytes | None
     headers: Headers = ()
+    #: Why the record could not be read, in words that may be logged. Its value is then empty.
+    fault: str = ""
+    #: It is committed, but consumers wait for an open transaction before it. Only scans see these.
+    is_held_back: bool = False
 
     @classmethod
     def of(cls, read: Any) -> "Record":
         """From kafka-python's ConsumerRecord."""
-        return cls(Position.of(read), read.timestamp, read.key, read.value, read.headers)
+        timestamp = read.timestamp if 0 <= (read.timestamp or 0) < _LATEST_MS else -1
+        if isinstance(read.value, Unreadable):
+            return cls(Position.of(read), timestamp, None, b"", fault=read.value.fault)
+        return cls(Position.of(read), timestamp, read.key, read.value, read.headers)
 
     @property
     def time(self) -> datetime:
@@ -68,7 +79,7 @@ class Record(NamedTuple):
     def header(self, name: str) -> str:
         """A header as a terminal can show it, or ""."""
         value = dict(self.headers).get(name) or b""
-        return terminal.printable(value.decode(errors="replace"))
+        return terminal.printable(value[:_HEADER_BYTES].decode(errors="replace"))
 
 
 class Output(NamedTuple):

@@ -39,32 +39,51 @@ def messages(value: bytes) -> list[tuple[bytes, bytes | Rejection]]:
     return [(value, found[0] if found else value)]
 
 
+def room_in(record_bytes: int) -> int:
+    """The largest value that surely fits a topic with this max.message.bytes."""
+    return max(1, int(record_bytes * _MARGIN) - _OVERHEAD)
+
+
+class Routed(NamedTuple):
+    #: It has become a rejection if its report could not be written.
+    result: Result
+    outputs: list[Output]
+
+
 class Router(NamedTuple):
     """Sends results to their topics, within each topic's size limit."""
 
     settings: KafkaSettings
     record_bytes: Mapping[str, int]
 
-    def route(
-        self, message: bytes, results: list[Result], source: Position
-    ) -> tuple[list[Output], list[Result]]:
-        """One message's outputs, and its results as they stand after the size check."""
+    def route(self, message: bytes, results: list[Result], source: Position) -> Iterator[Routed]:
+        """One message's results, one at a time, because all their outputs may not fit in memory."""
         headers = [(SOURCE_HEADER, str(source).encode())]
-        outputs: list[Output] = []
-        checked = []
+        has_letter = False
         for result in results:
-            own = list(self._reports(result, headers))
-            if any(len(output.value or b"") > self._room(output.topic) for output in own):
-                detail = "the result is larger than its topic's max.message.bytes"
-                result, own = Result.rejected(Rejection(Reason.TOO_LARGE, detail)), []
-            outputs += own
-            checked.append(result)
-        if refusal := next((r for r in checked if r.outcome is Outcome.REJECTED), None):
-            outputs += self._dead_letter(message, refusal, headers)
-        return outputs, checked
+            try:
+                outputs = self._checked(result, headers)
+            except Rejection as rejection:
+                result, outputs = Result.rejected(rejection), []
+            if result.outcome is Outcome.REJECTED and not has_letter:
+                outputs = list(self._dead_letter(message, result, headers))
+                has_letter = True
+            yield Routed(result, outputs)
+
+    def _checked(self, result: Result, headers: list[tuple[str, bytes]]) -> list[Output]:
+        try:
+            outputs = list(self._reports(result, headers))
+        except Exception as error:
+            # Not even a bug of ours may let one message stop a partition.
+            detail = f"{type(error).__name__} while writing the report"
+            raise Rejection(Reason.INTERNAL_ERROR, detail) from None
+        if any(len(output.value or b"") > self._room(output.topic) for output in outputs):
+            detail = "the result is larger than its topic's max.message.bytes"
+            raise Rejection(Reason.TOO_LARGE, detail)
+        return outputs
 
     def _room(self, topic: str) -> int:
-        return max(1, int(self.record_bytes[topic] * _MARGIN) - _OVERHEAD)
+        return room_in(self.record_bytes[topic])
 
     def _reports(self, result: Result, headers: list[tuple[str, bytes]]) -> Iterator[Output]:
         if result.report and result.published:

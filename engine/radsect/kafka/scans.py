@@ -1,60 +1,104 @@
 """Reads topics from end to end, without joining a group."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
 
-from kafka import KafkaConsumer, TopicPartition, errors
+from kafka import TopicPartition, errors
 
 from radsect.errors import SetupError
 from radsect.kafka import clients, guards
 from radsect.kafka.clients import ANSWER_MS
-from radsect.kafka.record import Partition, Record
+from radsect.kafka.reader import Reader, reading
+from radsect.kafka.record import Partition, Position, Record
 from radsect.kafka.settings import KafkaSettings
 
-
-def scan(settings: KafkaSettings, topics: Iterable[str]) -> Iterator[Record]:
-    """Every committed record that the topics hold now."""
-    with _reader(settings) as reader:
-        partitions = _partitions(reader, topics)
-        reader.assign(partitions)
-        ends = reader.end_offsets(partitions)
-        while any((reader.position(one, ANSWER_MS) or 0) < end for one, end in ends.items()):
-            if not (records := clients.poll(reader, 100)):
-                clients.check_lag(reader)
-            for record in records:
-                if record.position.offset < ends[record.position.topic_partition]:
-                    yield record
+_UNCOMMITTED = {"isolation_level": "read_uncommitted"}
 
 
-def end_offsets(settings: KafkaSettings, topic: str) -> dict[Partition, int]:
-    with closing(clients.consumer(settings)) as reader:
-        ends = reader.end_offsets(_partitions(reader, [topic]), timeout_ms=ANSWER_MS)
-    return {Partition(*partition): end for partition, end in ends.items()}
+def scan(settings: KafkaSettings, topics: Sequence[str]) -> Iterator[Record]:
+    """Every committed record that the topics hold now, in order within each partition.
+
+    A broker holds back all that follows the start of an open transaction, whoever wrote it. Those
+    records come last, marked `is_held_back`.
+    """
+    with _reader(settings, topics) as reader:
+        stable = reader.ends()
+        yield from _read_to(reader, stable)
+    with _reader(settings, topics, **_UNCOMMITTED) as reader:
+        ends = {one: end for one, end in reader.ends().items() if end > stable.get(one, end)}
+        yield from _held_back(reader, {one: stable[one] for one in ends}, ends)
 
 
 def committed(settings: KafkaSettings, group: str, topic: str) -> dict[Partition, int]:
     """How far a group has got in each partition of a topic."""
-    with _reader(settings, group_id=group) as reader:
+    # A committed reader would wait for a worker's open transaction to end.
+    with _reader(settings, [topic], group_id=group, **_UNCOMMITTED) as reader:
         return {
-            Partition(*partition): reader.committed(partition, False, ANSWER_MS) or 0
-            for partition in _partitions(reader, [topic])
+            Partition(*partition): reader.consumer.committed(partition, False, ANSWER_MS) or 0
+            for partition in reader.partitions()
         }
 
 
-def _partitions(reader: KafkaConsumer, topics: Iterable[str]) -> list[TopicPartition]:
-    partitions = []
-    for topic in topics:
-        if not (numbers := reader.partitions_for_topic(topic)):
-            raise SetupError(f"topic {topic} does not exist")
-        partitions += [TopicPartition(topic, number) for number in numbers]
-    return partitions
+def _read_to(reader: Reader, ends: Mapping[Partition, int]) -> Iterator[Record]:
+    while True:
+        finished = [one for one, at in reader.positions().items() if at >= ends.get(one, 0)]
+        if len(finished) == len(reader.consumer.assignment()):
+            return
+        reader.consumer.pause(*[TopicPartition(*partition) for partition in finished])
+        if not (records := reader.poll(100)):
+            reader.publish_lag()
+        for record in records:
+            if record.position.offset < ends[record.position.topic_partition]:
+                yield record
+
+
+def _held_back(
+    reader: Reader, starts: Mapping[Partition, int], ends: Mapping[Partition, int]
+) -> Iterator[Record]:
+    """It reads twice: to learn how each transaction ended, and then for the records."""
+    outcomes = _Outcomes()
+    guards.unpack_safely(reader.consumer, outcomes.note)
+    reader.seek(starts)
+    for _ in _read_to(reader, ends):
+        pass
+    guards.unpack_safely(reader.consumer)
+    reader.consumer.resume(*reader.consumer.assignment())
+    reader.seek(starts)
+    for record in _read_to(reader, ends):
+        if outcomes.is_committed(record.position):
+            yield record._replace(is_held_back=True)
+
+
+class _Outcomes:
+    """Which records belong to no transaction, or to one that was committed."""
+
+    def __init__(self) -> None:
+        # By partition and producer. A marker ends all of that producer's batches before it.
+        self._open: defaultdict[tuple[Partition, int], list[range]] = defaultdict(list)
+        self._committed: defaultdict[Partition, set[int]] = defaultdict(set)
+
+    def note(self, partition: Partition, batch: guards.Seen) -> None:
+        if batch.producer is None:
+            self._committed[partition].update(batch.offsets)
+        elif batch.marker is None:
+            self._open[partition, batch.producer].append(batch.offsets)
+        else:
+            ended = self._open.pop((partition, batch.producer), [])
+            if batch.marker == "commit":
+                self._committed[partition].update(*ended)
+
+    def is_committed(self, position: Position) -> bool:
+        return position.offset in self._committed[position.topic_partition]
 
 
 @contextmanager
-def _reader(settings: KafkaSettings, **overrides: object) -> Iterator[KafkaConsumer]:
-    """A consumer for a command that ends by itself, and so does not wait out a failure."""
+def _reader(settings: KafkaSettings, topics: Sequence[str], **overrides: Any) -> Iterator[Reader]:
+    """A reader for a command that ends by itself, and so does not wait out a failure."""
     try:
-        with closing(clients.consumer(settings, **overrides)) as reader:
+        with reading(settings, topics, fetch_max_wait_ms=10, **overrides) as reader:
+            reader.assign_all()
             yield reader
     except guards.Refused:
         raise

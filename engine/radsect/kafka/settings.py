@@ -63,6 +63,11 @@ class KafkaSettings(Settings):
         return self
 
     @property
+    def compacted_topics(self) -> tuple[str, ...]:
+        """These must be compacted, and the others must not."""
+        return (self.corrections_topic,)
+
+    @property
     def kafka_tls(self) -> ClientTls:
         return ClientTls("kafka", self.kafka_ca, self.kafka_certificate, self.kafka_key)
 

@@ -152,7 +152,7 @@ def _properties(node: int, size: int, voters: str) -> dict[str, object]:
 def create_topics(settings: KafkaSettings, partitions: int = 3) -> None:
     """Every topic that the settings name, sized for the largest message."""
     sized = {"max.message.bytes": str(clients.RECORD_BYTES)}
-    compacted = {settings.corrections_topic: {"cleanup.policy": "compact"}}
+    compacted = {topic: {"cleanup.policy": "compact"} for topic in settings.compacted_topics}
     topics = [
         NewTopic(topic, partitions, -1, topic_configs=sized | compacted.get(topic, {}))
         for name, topic in settings

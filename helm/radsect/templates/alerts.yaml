@@ -63,6 +63,16 @@ spec:
           labels: {{ $warn }}
           annotations:
             summary: Records are waiting to be read.
+        - alert: RadsectRecordsLost
+          expr: | {{- include "radsect.rose" (list (printf "radsect_lost_records_total{%s}" $scope) "component, cause") | nindent 12 }}
+          labels: {{ $page }}
+          annotations:
+            summary: 'About {{ `{{ printf "%.0f" $value }}` }} records were never read.'
+        - alert: RadsectTopicReplaced
+          expr: | {{- include "radsect.rose" (list (printf `radsect_topic_gaps_total{%s, cause=~"remade|truncated"}` $scope) "component, cause") | nindent 12 }}
+          labels: {{ $page }}
+          annotations:
+            summary: A topic was made again or cut short, and what it held unread is gone.
         {{- if $components.worker }}
         - alert: RadsectFeedSilent
           expr: sum(increase(radsect_outcomes_total{ {{- $workers -}} }[5m])) == 0

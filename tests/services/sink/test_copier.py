@@ -19,12 +19,12 @@ from tests.support.running import eventually
 from tests.test_schemas import errors
 
 
-def publish(topics, *reports):
+def publish(topics, *reports, partition=None):
     with closing(clients.producer(topics.settings)) as producer:
         for report in reports:
             headers = [("radsect-source", b"radsect.oru:0:1")]
             value, key = orjson.dumps(report), report["id"].encode()
-            last = producer.send(topics.settings.reports_topic, value, key, headers)
+            last = producer.send(topics.settings.reports_topic, value, key, headers, partition)
         producer.flush()
         last.get(60)
 

@@ -17,6 +17,7 @@ from radsect.formats import fhir, fhir_reader
 from radsect.kafka.record import Position, Record
 from radsect.services.sink import delivery
 from radsect.services.sink.failures import Outage, Refusal
+from radsect.services.sink.letters import Postbox
 from radsect.services.sink.server import Server
 from radsect.services.sink.settings import SinkSettings
 from tests.support.messages import REPORT, oru
@@ -63,7 +64,7 @@ def test_findings_outlast_a_status_change_and_an_addendum(hapi, version, stored)
 def test_a_resent_record_does_not_replace_a_later_one_with_the_same_time(hapi, version, stored):
     first, second = record(version("C", 1), 7, 100), record(version("C", 1, CLEAR), 8, 100)
     resent = record(first.value, 50, 900)
-    letter = delivery.dead_letter(first, Refusal(delivery.Cause.REFUSED, ""), "x")
+    letter = Postbox(None, "x", 1 << 20).dead_letter(first, Refusal(delivery.Cause.REFUSED, ""))
     resent = resent._replace(headers=letter.headers)
     assert deliver(hapi, second, resent) == ["created", "unchanged"]
     # On a topic made anew, the offsets start again and the timestamps do not.
@@ -104,6 +105,19 @@ def test_a_deleted_report_is_written_again(hapi, version):
     deliver(hapi, version("P", 1))
     httpx.delete(f"{hapi}/DiagnosticReport/{version()['id']}", timeout=120).raise_for_status()
     assert deliver(hapi, version("F", 2)) == ["created"]
+
+
+@pytest.mark.parametrize("is_recent", [False, True])
+def test_a_probe_neither_changes_a_report_nor_brings_it_back(hapi, version, stored, is_recent):
+    report = version()
+    with connect(hapi) as server:
+        delivery.deliver(record(report), server)
+        before = stored(report)
+        assert delivery.probe(record(report), server, is_recent)
+        assert stored(report) == before
+        httpx.delete(f"{hapi}/DiagnosticReport/{report['id']}", timeout=120).raise_for_status()
+        delivery.probe(record(report), server, is_recent)
+    assert stored(report) == {}
 
 
 def test_another_make_of_server_is_asked_to_create_in_the_standard_way(front, version):

@@ -3,10 +3,12 @@ from contextlib import closing
 from kafka import TopicPartition
 from kafka.admin import NewTopic
 
+from radsect.formats import fhir
 from radsect.kafka import clients, corrections
 from radsect.sandbox import broker
+from tests.faults.gauges import metrics
 from tests.services.web.serving import EMBOLIC, UNSURE, Server, address, addresses, publish, report
-from tests.support import running
+from tests.support import mishaps, running
 
 LIVER = "The liver is fatty."
 LUNGS = "Both lungs are clear."
@@ -102,3 +104,21 @@ def test_without_kafka_nothing_passes_for_saved_and_converting_goes_on(engine, s
         server.queue_with(waiting=1)
         assert server.decide(address(result, 0), ["pleura"]).status_code == 303
         assert server.service.stop() == 0
+
+
+def test_the_queue_passes_over_foreign_records_and_follows_a_remade_topic(engine, kafka, start):
+    topics = running.Topics(kafka.address, partitions=1)
+    topic = topics.settings.reports_topic
+    old = report(engine, {LIVER: UNSURE}, accession="OLD")
+    unknown = fhir.diagnostic_report(old).replace(b"upper-abdomen", b"spleen")
+    mishaps.send_as_one_batch(topics, [unknown, b"{", bytes(50 << 20)], topic=topic)
+    publish(topics, old)
+    server = Server(start, env=topics.env)
+    assert "could not be read: 3" in server.queue_with(waiting=1)
+    assert metrics(server.service)[("radsect_foreign_records_total",)] == 3
+
+    mishaps.remake(topics, topic)
+    new = [report(engine, {LIVER: UNSURE}, accession=f"NEW{number}") for number in range(6)]
+    publish(topics, *new)
+    assert set(addresses(server.queue_with(waiting=6))) == {address(one, 0) for one in new}
+    assert ("remade", topic, None) in mishaps.gaps(server.service)

@@ -124,7 +124,7 @@ def test_a_poll_of_many_large_records_is_taken_a_few_at_a_time(kafka, start):
 def test_records_of_several_messages_are_committed_whole(kafka, start):
     topics = running.Topics(kafka.address, partitions=1)
     topics.send([b"\r".join(oru(accession=f"A{n}x{m}") for m in range(3)) for n in range(4)])
-    worker = start("run", "--batch-records", 4, env=topics.env)
+    worker = start("run", "--batch-records", 2, env=topics.env)
 
     reports = topics.wait_for(topics.settings.reports_topic, 12)
     assert worker.stop() == 0

@@ -11,7 +11,7 @@ from kafka import TopicPartition, errors
 
 from radsect import keys
 from radsect.hl7.acks import Verdict
-from radsect.kafka import clients
+from radsect.kafka import clients, topics
 from radsect.kafka.guards import Producer
 from radsect.process.health import Health
 from radsect.process.logs import log
@@ -41,7 +41,7 @@ class Writer:
     def session(self) -> None:
         """Keeps one producer, until the gateway is stopped or anything goes wrong with it."""
         settings, topic = self._settings, self._settings.input_topic
-        record_bytes = clients.check_topics(settings, [topic])[topic]
+        record_bytes = topics.check(settings, [topic])[topic]
         producer = clients.producer(
             settings,
             batch_size=min(clients.BATCH_BYTES, record_bytes // 2),

@@ -3,6 +3,9 @@
 import sys
 from contextlib import closing
 
+from kafka.errors import KafkaError
+
+from radsect.errors import SetupError
 from radsect.kafka import clients
 from radsect.process import health
 from radsect.process.logs import log
@@ -19,9 +22,17 @@ def sink(settings: SinkSettings) -> None:
     With --resend it exits 1 unless every dead letter has now been dealt with.
     """
     vitals = health.start(settings)
-    with closing(Server(settings)) as server:
+    with closing(Server(settings, vitals.stopping)) as server:
         copier = Copier(settings, server, vitals)
+        if settings.resend:
+            sys.exit(0 if _resend(copier) else 1)
         clients.keep_running(copier.session, vitals)
     log.info("sink_stopped")
-    if settings.resend and not copier.resent_all:
-        sys.exit(1)
+
+
+def _resend(copier: Copier) -> bool:
+    try:
+        return copier.resend()
+    except KafkaError as error:
+        cause = clients.cause_of(error)
+        raise SetupError(f"Kafka failed: {cause}; run this again to resend the rest") from None

@@ -1,15 +1,14 @@
 """Brings one record to the server: read what is there, decide, and write if it is still there."""
 
 import re
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
-import orjson
-
 from radsect.current import versions
-from radsect.formats import fhir, fhir_reader
+from radsect.formats import fhir
 from radsect.formats.fhir import Json
-from radsect.kafka.record import Output, Position, Record
-from radsect.kafka.routing import DETAIL_HEADER, REASON_HEADER, SOURCE_HEADER
+from radsect.kafka import reports
+from radsect.kafka.record import Position, Record
 from radsect.services.sink.failures import Cause, Outage, Refusal
 from radsect.services.sink.server import Server
 
@@ -21,7 +20,6 @@ Delivered = Literal["created", "updated", "unchanged"]
 _ATTEMPTS = 5
 _URN = "urn:radsect:"
 _REPORT_ID = re.compile(r"rs-[0-9a-f]{32}")
-_UNREADABLE = (ValueError, LookupError, TypeError, AttributeError)
 
 
 class Origin(NamedTuple):
@@ -58,7 +56,7 @@ class Origin(NamedTuple):
 
 def deliver(record: Record, server: Server) -> Delivered:
     """Raises Outage or Refusal. Delivering a record twice changes nothing the second time."""
-    incoming, origin = _report(record.value), Origin.of(record)
+    incoming, origin = _report(record), Origin.of(record)
     for _ in range(_ATTEMPTS):
         stored = server.read(incoming["id"])
         wanted = _wanted(stored.resource or {}, incoming, origin)
@@ -66,19 +64,30 @@ def deliver(record: Record, server: Server) -> Delivered:
             return "unchanged"
         if server.write(wanted, stored):
             return "updated" if stored.resource else "created"
-    raise Outage(f"PUT: a version conflict {_ATTEMPTS} times running")
+    raise Outage(f"PUT: a version conflict {_ATTEMPTS} times running", is_general=False)
 
 
-def _report(value: bytes | None) -> Json:
-    try:
-        resource: Json = orjson.loads(value or b"")
-        fhir_reader.result_of(resource)
-        is_subset = any(tag["code"] == "SUBSETTED" for tag in resource["meta"].get("tag", []))
-        if _is_ours(resource) and _REPORT_ID.fullmatch(resource["id"]) and not is_subset:
-            return resource
-    except _UNREADABLE:
-        pass
-    raise Refusal(Cause.NOT_A_REPORT, "the record is not a whole DiagnosticReport of radsect's")
+def probe(delivered: Record, server: Server, is_recent: bool) -> bool:
+    """Whether the server still reads a report that it took, and would take a write of it."""
+    with suppress(Outage, Refusal):
+        report = _report(delivered)
+        stored = server.read(report["id"]).resource
+        # A replica may not have it yet. Later it must have been erased, and HAPI would create it.
+        if stored or is_recent:
+            server.probe(stored or report)
+            return True
+    return False
+
+
+def _report(record: Record) -> Json:
+    if published := reports.parse(record):
+        resource = published.resource
+        with suppress(*reports.MISSHAPEN):
+            is_subset = any(tag["code"] == "SUBSETTED" for tag in resource["meta"].get("tag", []))
+            if _is_ours(resource) and _REPORT_ID.fullmatch(resource["id"]) and not is_subset:
+                return resource
+    detail = record.fault or "the record is not a whole DiagnosticReport of radsect's"
+    raise Refusal(Cause.NOT_A_REPORT, detail)
 
 
 def _is_ours(resource: Json) -> bool:
@@ -92,20 +101,9 @@ def _wanted(stored: Json, incoming: Json, origin: Origin) -> Json | None:
         latest = Origin.parse(stored.get("meta", {}).get("source", "").removeprefix(_URN))
         behind = origin.is_behind(latest)
         wanted = versions.update(stored or None, incoming, behind)
-    except _UNREADABLE:
+    except reports.MISSHAPEN:
         detail = "the server holds something under this id that radsect cannot read back"
         raise Refusal(Cause.FOREIGN_RESOURCE, detail) from None
     if wanted is None:
         return None
     return wanted | {"meta": wanted["meta"] | {"source": f"{_URN}{latest if behind else origin}"}}
-
-
-def dead_letter(record: Record, refusal: Refusal, topic: str) -> Output:
-    """The record as the sink's dead-letter topic holds it."""
-    headers = [
-        *[(name, value) for name, value in record.headers if name == SOURCE_HEADER],
-        (POSITION_HEADER, str(Origin.of(record)).encode()),
-        (REASON_HEADER, refusal.cause.encode()),
-        (DETAIL_HEADER, refusal.detail.encode()),
-    ]
-    return Output(topic, record.value or b"", record.key, headers)

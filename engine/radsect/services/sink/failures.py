@@ -8,6 +8,11 @@ import httpx
 
 # A wrong clock or a careless proxy must not stop the sink for days.
 _LONGEST_WAIT_SECONDS = 3600
+_GENERAL_STATUSES = (401, 407, 429, 503)
+_NO_CONNECTION = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError)
+
+#: The step that fetches a token. The others are named by their HTTP method.
+LOGIN = "login"
 
 
 class Cause(StrEnum):
@@ -19,7 +24,7 @@ class Cause(StrEnum):
 
 
 class Refusal(Exception):
-    """The fault is this record's, so it becomes a dead letter."""
+    """The record is said to be at fault. Where the server says so, `blame` checks that."""
 
     def __init__(self, cause: Cause, detail: str) -> None:
         super().__init__(cause, detail)
@@ -28,17 +33,20 @@ class Refusal(Exception):
 
 
 class Outage(Exception):
-    """The fault is the server's, the network's or the set-up's, so the record waits."""
+    """The fault seems the server's, the network's or the set-up's, so the record waits."""
 
-    def __init__(self, detail: str, retry_seconds: float = 0) -> None:
+    def __init__(self, detail: str, retry_seconds: float = 0, is_general: bool = True) -> None:
         super().__init__(detail)
         self.detail = detail
         self.retry_seconds = retry_seconds
+        #: False where one report could bring it about, as it can a 500 or a time-out.
+        self.is_general = is_general
 
     @classmethod
     def answered(cls, step: str, response: httpx.Response) -> "Outage":
-        wait = _seconds(response.headers.get("Retry-After", ""))
-        return cls(f"{step}: HTTP {response.status_code}", min(wait, _LONGEST_WAIT_SECONDS))
+        wait = min(_seconds(response.headers.get("Retry-After", "")), _LONGEST_WAIT_SECONDS)
+        is_general = step == LOGIN or wait > 0 or response.status_code in _GENERAL_STATUSES
+        return cls(f"{step}: HTTP {response.status_code}", wait, is_general)
 
     @classmethod
     def unanswered(cls, step: str, error: httpx.HTTPError) -> "Outage":
@@ -46,7 +54,8 @@ class Outage(Exception):
         cause = (
             "its certificate is not trusted; see --fhir-ca" if untrusted else type(error).__name__
         )
-        return cls(f"{step}: {cause}")
+        is_general = step == LOGIN or isinstance(error, _NO_CONNECTION)
+        return cls(f"{step}: {cause}", is_general=is_general)
 
 
 def _seconds(retry_after: str) -> float:

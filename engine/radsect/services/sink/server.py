@@ -1,6 +1,7 @@
 """Reads and writes DiagnosticReports on a FHIR server, with optimistic locking."""
 
 import re
+import threading
 from typing import NamedTuple
 
 import httpx
@@ -8,6 +9,7 @@ import orjson
 from prometheus_client import Counter
 
 from radsect.formats.fhir import Json
+from radsect.process import http
 from radsect.services.sink.failures import Cause, Outage, Refusal
 from radsect.services.sink.login import Login
 from radsect.services.sink.settings import SinkSettings
@@ -23,6 +25,10 @@ _WRITING = {
 }
 _STORED = (200, 201, 204)
 _CONFLICTS = (409, 412)
+_BUSY = (429, 503)
+#: How long a request that met a busy server waits before each repeat, unless it is told.
+_REPEAT_SECONDS = (0.1, 0.2, 0.4)
+_LONGEST_REPEAT_SECONDS = 5
 _VERSION = re.compile(r"[A-Za-z0-9.-]{1,64}")
 _HAPI_NOT_FOUND = b"HAPI-2001"
 _ISSUE_CODE = re.compile(rb'"code"\s*:\s*"([a-z-]{4,16})"\s*[,}]')
@@ -37,10 +43,11 @@ class Stored(NamedTuple):
 class Server:
     """Threads share one. Every method raises Outage or Refusal."""
 
-    def __init__(self, settings: SinkSettings) -> None:
-        self._client = httpx.Client(
+    def __init__(self, settings: SinkSettings, stopping: threading.Event | None = None) -> None:
+        self._stopping = stopping or threading.Event()
+        self._client = http.Client(
+            settings.fhir_timeout_seconds,
             verify=settings.fhir_tls.context(),
-            timeout=settings.fhir_timeout_seconds,
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=None),
             headers={"Accept": _FHIR_JSON, "Cache-Control": "no-cache", "User-Agent": "radsect"},
             # HTTP_PROXY would carry a loopback URL's credentials across the network.
@@ -65,7 +72,8 @@ class Server:
                 raise ValueError
             return Stored(resource, _if_match(resource.get("meta", {}).get("versionId", "")))
         except (ValueError, KeyError, TypeError, AttributeError):
-            raise Outage("GET: the answer is not the report; check --fhir-url") from None
+            detail = "GET: the answer is not the report; check --fhir-url"
+            raise Outage(detail, is_general=False) from None
 
     def write(self, resource: Json, over: Stored) -> bool:
         """False if the report is no longer as it was read, and so nothing was written."""
@@ -80,8 +88,25 @@ class Server:
             raise Outage.answered("PUT", response)
         return status in _STORED
 
+    def probe(self, resource: Json) -> None:
+        """Writes over a version that no report has, so that a working server changes nothing."""
+        self.write(resource, Stored(resource, _if_match("0")))
+
     def _request(
         self, method: str, report_id: str, headers: dict[str, str], body: bytes | None = None
+    ) -> httpx.Response:
+        """A request that a busy server turns away is repeated by itself, if the wait is short."""
+        for usual_seconds in _REPEAT_SECONDS:
+            response = self._send(method, report_id, headers, body)
+            if response.status_code not in _BUSY:
+                return response
+            seconds = max(usual_seconds, Outage.answered(method, response).retry_seconds)
+            if seconds > _LONGEST_REPEAT_SECONDS or self._stopping.wait(seconds):
+                return response
+        return self._send(method, report_id, headers, body)
+
+    def _send(
+        self, method: str, report_id: str, headers: dict[str, str], body: bytes | None
     ) -> httpx.Response:
         login, url = self._login.headers(), f"{self._reports}/{report_id}"
         try:

@@ -4,17 +4,14 @@ import threading
 import time
 from contextlib import closing
 
-import orjson
-from kafka import KafkaConsumer, TopicPartition, errors
-from kafka.admin import ConfigResource, ConfigResourceType
+from kafka import TopicPartition, errors
 from prometheus_client import Gauge
 
 from radsect.errors import SetupError
-from radsect.formats import fhir_reader
-from radsect.kafka import clients, corrections
+from radsect.kafka import clients, corrections, reports, topics
+from radsect.kafka.reader import Reader, reading
 from radsect.kafka.record import Partition, Record
 from radsect.process.health import Health
-from radsect.process.logs import log
 from radsect.report import Result
 from radsect.services.web.index import Entry, Index
 from radsect.services.web.settings import ServeSettings
@@ -22,7 +19,7 @@ from radsect.services.web.settings import ServeSettings
 WAITING = Gauge("radsect_review_waiting", "Flagged sentences that no one has reviewed.")
 
 _CHECK_SECONDS = 5
-_NOT_A_REPORT = (ValueError, LookupError, TypeError, AttributeError)
+_FETCH_BYTES = 256 << 10
 
 
 class Follower:
@@ -35,6 +32,7 @@ class Follower:
         self.unreadable = 0
         self._settings = settings
         self._positions: dict[Partition, int] = {}
+        self._topic_ids: dict[str, str] = {}
         self._first_offsets: dict[int, int] = {}
         # Its own, so that losing Kafka does not take POST /convert out of service.
         self._health = Health(settings.stall_seconds)
@@ -63,54 +61,47 @@ class Follower:
                 for record in clients.poll(reader, 200):
                     is_same = record.position.offset == entry.offset
                     is_same = is_same and record.timestamp_ms == entry.timestamp_ms
-                    return _result(record) if is_same else None
+                    published = reports.parse(record) if is_same else None
+                    return published.result if published else None
         raise errors.KafkaTimeoutError
 
     def _session(self) -> None:
-        topics = [self._settings.reports_topic, self._settings.corrections_topic]
-        clients.check_topics(self._settings, topics)
-        self._check_compacted()
-        # Reports compress well, so a larger fetch would unpack to far more memory than the index.
-        with closing(clients.consumer(self._settings, fetch_max_bytes=256 << 10)) as reader:
-            partitions = _partitions(reader, topics)
-            reader.assign(list(partitions))
-            for partition, position in self._positions.items():
-                if partition in partitions:
-                    reader.seek(TopicPartition(*partition), position)
-            ends = reader.end_offsets(list(partitions), timeout_ms=clients.ANSWER_MS)
+        names = [self._settings.reports_topic, self._settings.corrections_topic]
+        topics.check(self._settings, names)
+        with reading(self._settings, names, fetch_max_bytes=_FETCH_BYTES) as reader:
+            self._resume(reader)
+            partitions, ends = reader.consumer.assignment(), reader.ends()
             checked_at = 0.0
             # New partitions end the session, and the next one reads them too.
-            while not self._health.stopping.is_set() and partitions == _partitions(reader, topics):
-                for record in clients.poll(reader, 200):
+            while not self._health.stopping.is_set() and partitions == reader.partitions():
+                for record in reader.poll(200):
                     self._take(record)
-                    self._positions[record.position.topic_partition] = record.position.offset + 1
-                self.behind = sum(
-                    max(0, end - (reader.position(partition, timeout_ms=clients.ANSWER_MS) or 0))
-                    for partition, end in ends.items()
-                )
+                self._positions = reader.positions()
+                self.behind = sum(max(0, end - self._positions[one]) for one, end in ends.items())
                 self._health.ready = True
                 self._health.progressed()
                 if time.monotonic() - checked_at > _CHECK_SECONDS:
                     self._check(reader)
                     checked_at = time.monotonic()
 
-    def _check_compacted(self) -> None:
-        topic = self._settings.corrections_topic
-        with closing(clients.admin(self._settings)) as admin:
-            wanted = [ConfigResource(ConfigResourceType.TOPIC, topic)]
-            described = admin.describe_configs(wanted, config_filter="all")
-        policy = described.get("topic", {}).get(topic, {}).get("cleanup.policy", {}).get("value")
-        if policy != "compact":
-            raise SetupError(
-                f"topic {topic} needs cleanup.policy=compact, or Kafka would delete old "
-                f"corrections; it has {policy or 'a policy that this user may not describe'}"
-            )
+    def _resume(self, reader: Reader) -> None:
+        """Goes on from the last session, or starts afresh if a topic has been made again."""
+        if any(topics.differ(reader.topic_ids[name], old) for name, old in self._topic_ids.items()):
+            self.index.clear()
+            self._positions = {}
+            self.unreadable = 0
+        self._topic_ids = reader.topic_ids
+        reader.assign_all()
+        assigned = reader.consumer.assignment()
+        reader.seek({one: offset for one, offset in self._positions.items() if one in assigned})
 
-    def _check(self, reader: KafkaConsumer) -> None:
-        clients.check_lag(reader)
-        own = [each for each in reader.assignment() if each.topic == self._settings.reports_topic]
-        firsts = reader.beginning_offsets(own, timeout_ms=clients.ANSWER_MS)
-        first_offsets = {each.partition: offset for each, offset in firsts.items()}
+    def _check(self, reader: Reader) -> None:
+        reader.publish_lag()
+        first_offsets = {
+            one.partition: offset
+            for one, offset in reader.beginnings().items()
+            if one.topic == self._settings.reports_topic
+        }
         if first_offsets != self._first_offsets:
             self.index.drop_expired(first_offsets)
             self._first_offsets = first_offsets
@@ -124,25 +115,12 @@ class Follower:
                 self.index.set_correction(correction.key if correction else key, correction)
             elif record.value is None:
                 self.index.drop_report(key)
-            else:
+            elif published := reports.parse(record):
                 place = (record.position.partition, record.position.offset, record.timestamp_ms)
-                self.index.add_report(_result(record), *place)
-        except (SetupError, *_NOT_A_REPORT) as error:
+                self.index.add_report(published.result, *place)
+            else:
+                raise ValueError
+        except (SetupError, *reports.MISSHAPEN) as error:
             self.unreadable += 1
-            log.warning(
-                "record_unreadable",
-                source=str(record.position),
-                detail=str(error) if isinstance(error, SetupError) else "not a radsect report",
-            )
-
-
-def _result(record: Record) -> Result:
-    return fhir_reader.result_of(orjson.loads(record.value or b""))
-
-
-def _partitions(reader: KafkaConsumer, topics: list[str]) -> set[TopicPartition]:
-    return {
-        TopicPartition(topic, number)
-        for topic in topics
-        for number in reader.partitions_for_topic(topic) or ()
-    }
+            detail = str(error) if isinstance(error, SetupError) else reports.NOT_A_REPORT
+            reports.pass_over(record, detail)

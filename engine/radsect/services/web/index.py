@@ -109,6 +109,12 @@ class Index:
         with self._lock:
             self._drop(report_id)
 
+    def clear(self) -> None:
+        with self._lock:
+            self._reports.clear()
+            self._corrections.clear()
+            self._waiting.clear()
+
     def drop_expired(self, first_offsets: Mapping[int, int]) -> None:
         """Forgets what the topic's retention has deleted, which also bounds this index."""
         with self._lock:

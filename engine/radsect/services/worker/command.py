@@ -2,25 +2,19 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import NamedTuple
 
 from kafka import KafkaProducer
 
-from radsect.kafka import clients, group, routing, transactions
-from radsect.kafka.record import Output, Position, Record, next_offsets
+from radsect.kafka import clients, group, topics
+from radsect.kafka.record import Output, Position, Record
 from radsect.kafka.routing import Router
 from radsect.pipeline import Pipeline
 from radsect.process import collector, health, metrics
 from radsect.process.logs import log
 from radsect.process.options import command
-from radsect.report import Input, Outcome, Result
+from radsect.report import Outcome, Result
+from radsect.services.worker import batches
 from radsect.services.worker.settings import WorkerSettings
-
-
-class _Message(NamedTuple):
-    record: Record
-    original: bytes
-    content: Input
 
 
 @command(WorkerSettings)
@@ -50,7 +44,7 @@ class Worker:
             settings.pulmonary_arteries_topic,
             settings.dead_letter_topic,
         ]
-        record_bytes = clients.check_topics(settings, [settings.input_topic, *outputs])
+        record_bytes = topics.check(settings, [settings.input_topic, *outputs])
         router = Router(settings, record_bytes)
         with ExitStack() as stack:
             producer = self._producer(min(record_bytes[topic] for topic in outputs))
@@ -68,8 +62,9 @@ class Worker:
             )
             log.info("worker_started", model=self._pipeline.model.identity.version)
             for records in member.polls():
-                for batch in _batches(records, settings.batch_records):
-                    self._commit(batch, producer, router, member)
+                runs = batches.runs(records)
+                while member.has_time and self._commit_next(runs, producer, router, member):
+                    pass
 
     def _producer(self, record_bytes: int) -> KafkaProducer:
         timeout_ms = int(self._settings.transaction_timeout_seconds * 1000)
@@ -83,48 +78,39 @@ class Worker:
             linger_ms=1000,  # Each transaction flushes, so this only keeps batches whole.
         )
 
-    def _commit(
-        self, batch: list[_Message], producer: KafkaProducer, router: Router, member: group.Member
-    ) -> None:
-        outputs, results = self._convert(batch, router)
-        offsets = next_offsets([message.record for message in batch])
-        transactions.commit(producer, outputs, offsets, member.generation)
-        _account(batch, results)
-
-    def _convert(
-        self, batch: list[_Message], router: Router
-    ) -> tuple[list[Output], list[tuple[Position, Result]]]:
-        validate = self._settings.validate_fhir
-        processed = self._pipeline.process([message.content for message in batch], validate)
-        outputs: list[Output] = []
+    def _commit_next(
+        self,
+        runs: Iterator[list[Record]],
+        producer: KafkaProducer,
+        router: Router,
+        member: group.Member,
+    ) -> bool:
+        """False if there was no batch left. A batch's memory is free again when this returns."""
+        batch = batches.convert_next(runs, self._pipeline, self._settings.validate_fhir)
+        if not batch:
+            return False
         results: list[tuple[Position, Result]] = []
-        for message, found in zip(batch, processed, strict=True):
-            source = message.record.position
-            routed, checked = router.route(message.original, found, source)
-            outputs += routed
-            results += [(source, result) for result in checked]
-        return outputs, results
+
+        def outputs() -> Iterator[Output]:
+            for message in batch:
+                source = message.record.position
+                for routed in router.route(message.original, message.results, source):
+                    results.append((source, routed.result))
+                    yield from routed.outputs
+
+        records = [message.record for message in batch]
+        member.commit_with(records, outputs(), producer)
+        _account(records, results)
+        return True
 
 
-def _batches(records: list[Record], size: int) -> Iterator[list[_Message]]:
-    """A poll makes one batch, unless its records hold several messages each."""
-    batch: list[_Message] = []
-    for record in records:
-        batch += [_Message(record, *pair) for pair in routing.messages(record.value or b"")]
-        if len(batch) >= size:
-            yield batch
-            batch = []
-    if batch:
-        yield batch
-
-
-def _account(batch: list[_Message], results: list[tuple[Position, Result]]) -> None:
+def _account(records: list[Record], results: list[tuple[Position, Result]]) -> None:
     """Counts and logs a batch. Only committed work is counted, so a retry counts once."""
     metrics.count([result for _, result in results])
-    metrics.observe_age(metrics.LATENCY, [message.record.timestamp_ms for message in batch])
+    metrics.observe_age(metrics.LATENCY, [record.timestamp_ms for record in records])
     for source, result in results:
         if result.outcome is Outcome.REJECTED:
             log.warning(
                 "message_rejected", source=str(source), reason=result.reason, detail=result.detail
             )
-    log.info("batch_committed", messages=len(batch), outcomes=len(results))
+    log.info("batch_committed", messages=len(records), outcomes=len(results))
