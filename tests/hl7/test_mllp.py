@@ -10,6 +10,7 @@ from tests.support.senders import framed
 
 FIRST, SECOND = oru(accession="A1"), oru(accession="A2")
 PIECES = [b"\x0b", b"\x1c", b"\r", b"\n", b"\x1c\r", b"\x0bMSH|^~\\&|", b"MSH", b"\x00", b" ", b"x"]
+PIECES += [b"\xef\xbb\xbf", b"BHS|", b"x" * 900]
 
 
 def read(stream, cuts=(), largest=10_000):
@@ -25,15 +26,33 @@ def test_frames_are_the_same_wherever_the_stream_is_cut():
     assert read(stream, range(len(stream))) == [Frame(FIRST), Frame(SECOND)]
 
 
-@pytest.mark.parametrize("text", [b"a\x0bb", b"a\x1cb", b"Loss of\x0bMSH-2 staining."])
+@pytest.mark.parametrize(
+    "text", [b"a\x0bb", b"a\x1cb", b"Loss of\x0bMSH-2 staining.", b"a\x0b FHS: 140", b"a\x0bPID|"]
+)
 def test_block_characters_in_text_do_not_cut_a_report(text):
     message = FIRST.replace(b"Both lungs", text)
     assert read(framed(message)) == [Frame(message)]
 
 
-def test_half_a_frame_is_never_passed_off_as_a_message():
-    half, whole = read(b"\x0b" + FIRST[:-20] + framed(FIRST))
-    assert (half.fault, whole) == (Fault.UNFINISHED, Frame(FIRST))
+@pytest.mark.parametrize(
+    "following",
+    [
+        FIRST,
+        b"\xef\xbb\xbf" + FIRST,
+        b"BHS|^~\\&\r" + FIRST,
+        b"\xef\xbb\xbfFHS|\rBHS|\r" + FIRST,
+        b"\r\n \x00" + FIRST,
+        b"msh" + FIRST[3:],
+        FIRST.decode().encode("utf-16"),
+        FIRST[FIRST.index(b"PID") :],
+        b"",
+    ],
+)
+def test_half_a_frame_is_never_passed_off_as_a_message(following):
+    stream = b"\x0b" + FIRST[:-20] + framed(following)
+    for cuts in ((), range(len(stream))):
+        half, whole = read(stream, cuts)
+        assert (half.fault, whole) == (Fault.UNFINISHED, Frame(following))
 
 
 def test_a_frame_that_lacks_its_start_block_is_kept():
@@ -48,11 +67,11 @@ def test_padding_between_frames_is_not_half_a_frame():
 
 def test_a_frame_past_the_limit_is_reported_at_once_and_not_held():
     deframer = Deframer(2000)
-    (refused,) = deframer.feed(b"\x0b" + FIRST + b"x" * 2000)
+    (refused,) = deframer.feed(b"\x0b" + FIRST + b"x" * 3000)
     assert refused.fault is Fault.TOO_LARGE
     assert refused.content.startswith(FIRST)
     assert deframer.feed(b"x" * 100_000) == []
-    assert deframer.held < 10
+    assert deframer.held < 1000
     assert deframer.feed(b"\x1c\r" + framed(SECOND)) == [Frame(SECOND)]
 
 

@@ -8,11 +8,20 @@ from radsect import limits
 
 START, END = b"\x0b", b"\x1c\r"
 
+_MOST_PADDING = 256
+# How a frame may begin: as a message, a batch or a file of batches; in UTF-16; with a segment that
+# has lost its header; or with its end.
+_OPENING = (
+    rb"(?:\xef\xbb\xbf|[ \t\r\n\x00]){0,%d}+"
+    rb"(?:(?i:MSH|BHS|FHS)(?:\||[^\w\s\x1c]{3})|\xff\xfe|\xfe\xff"
+    rb"|(?:EVN|PID|PV1|ORC|OBR|OBX|NTE|TXA)\|\d{1,4}\|)"
+    rb"|(?=\x1c[\r\n])"
+) % _MOST_PADDING
 # Text may hold either block character: Word writes a line break as 0x0B. So inside a frame, only
-# a whole trailer ends it, and only a header after a start block begins another.
-_INSIDE = re.compile(rb"\x1c[\r\n]|\x0bMSH[^\w\s\x1c]{3}")
+# a whole trailer ends it, and only such an opening after a start block begins another.
+_INSIDE = re.compile(rb"\x1c[\r\n]|\x0b(?:%s)" % _OPENING)
 _OUTSIDE = re.compile(rb"\x1c[\r\n]|\x0b")
-_LONGEST_BOUNDARY = 7
+_LONGEST_BOUNDARY = 3 * _MOST_PADDING + 24
 _PADDING = b" \t\r\n\x00"
 _HEAD_BYTES = limits.FIELD_CHARACTERS
 

@@ -16,7 +16,7 @@ from kafka.admin import NewTopic
 from radsect.kafka import clients
 from radsect.keys import input_key
 from radsect.sandbox import maven
-from tests.support import running
+from tests.support import mishaps, running
 from tests.support.messages import lines, message, msh, obr, obx, oru, pid
 from tests.support.running import eventually
 from tests.support.senders import Sender, framed, msa, start_gateway
@@ -108,7 +108,7 @@ def test_odd_frames_are_answered_and_lose_nothing(topics, start):
 
 def test_limits_on_frames_buffers_and_connections(topics, start):
     limits = ["--max-frame-bytes", 400_000, "--max-buffer-bytes", 500_000, "--max-connections", 2]
-    gateway = start_gateway(start, topics, *limits)
+    gateway = start_gateway(start, topics, *limits, "--when-unavailable", "reject")
     first, second = Sender(gateway.port), Sender(gateway.port)
     large = numbered("BIG") + b"x" * 390_000
 
@@ -208,3 +208,23 @@ def test_a_bad_set_up_stops_start_up_by_name(topics, arguments, named):
     done = running.run("mllp", *arguments, env=topics.env)
     assert done.returncode == 2
     assert named in done.stderr.decode()
+
+
+def test_half_a_frame_is_dropped_and_a_remade_topic_is_written_to(topics, start):
+    gateway = start_gateway(start, topics)
+    sender = Sender(gateway.port)
+    for opening in (b"\xef\xbb\xbf", b"BHS|^~\\&\r"):
+        sender.write(b"\x0b" + numbered("HALF")[:-40])
+        assert sender.send(opening + numbered("WHOLE")) == ("AA", "WHOLE")
+    assert [b"|WHOLE|" in value for value in stored(topics)] == [True, True]
+    assert metric(gateway, "radsect_mllp_unfinished_frames_total") == 2
+
+    mishaps.remake(topics, topics.settings.input_topic, partitions=3)
+
+    def is_acknowledged():
+        with closing(Sender(gateway.port)) as again:
+            again.write(framed(numbered("NEW")))
+            return again.read()
+
+    assert msa(eventually(is_acknowledged)) == ("AA", "NEW")
+    assert set(stored(topics)) == {numbered("NEW")}

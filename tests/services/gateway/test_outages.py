@@ -32,9 +32,13 @@ def stored(topics):
 
 def delivered(port, content):
     """Resends until the message is accepted, as a sender does."""
-    sender = Sender(port)
-    eventually(lambda: sender.send(content)[0] == "AA")
-    return sender
+
+    def attempt():
+        sender = Sender(port)
+        sender.write(framed(content))
+        return (ack := sender.read()) and msa(ack)[0] == "AA" and sender
+
+    return eventually(attempt)
 
 
 def freeze(process):
@@ -50,7 +54,8 @@ def in_hand(gateway):
 
 
 def test_a_message_refused_in_an_outage_never_lands_after_a_later_version(own_kafka, topics, start):
-    gateway = start_gateway(start, topics, "--write-timeout-seconds", 2)
+    options = ["--write-timeout-seconds", 2, "--when-unavailable", "reject"]
+    gateway = start_gateway(start, topics, *options)
     sender = delivered(gateway.port, oru(status="I"))
     own_kafka.kill()
     assert sender.send(PRELIMINARY) == ("AR", "M1")
@@ -69,7 +74,10 @@ def test_a_message_refused_in_an_outage_never_lands_after_a_later_version(own_ka
     freeze(gateway.process)
     own_kafka.start()
     own_kafka.wait_until_listening()
-    other = start_gateway(start, topics)
+    other = start_gateway(
+        start,
+        topics,
+    )
     assert delivered(other.port, PRELIMINARY).send(FINAL) == ("AA", "M1")
     gateway.process.send_signal(signal.SIGCONT)
     last = oru(accession="LAST")
@@ -80,18 +88,19 @@ def test_a_message_refused_in_an_outage_never_lands_after_a_later_version(own_ka
     assert [each for each in found if each in (PRELIMINARY, FINAL)][-1] == FINAL
 
 
-def test_a_broker_that_hangs_gets_no_aa_and_the_order_holds(own_kafka, topics, start):
-    options = ["--write-timeout-seconds", 2, "--when-unavailable", "close"]
+def test_a_broker_that_hangs_gets_no_ack_of_any_kind_and_the_order_holds(own_kafka, topics, start):
+    """A sender may move on after a negative ACK, or after a polite close, but not after a reset."""
+    options = ["--write-timeout-seconds", 2]
     gateway, other = start_gateway(start, topics, *options), start_gateway(start, topics)
-    sender = delivered(other.port, oru(status="I"))
+    delivered(other.port, oru(status="I"))
     hung = Sender(gateway.port)
     freeze(own_kafka.process)
     hung.write(framed(PRELIMINARY))
-    assert hung.read() is None
+    with pytest.raises(ConnectionResetError):
+        hung.socket.recv(1)
     own_kafka.process.send_signal(signal.SIGCONT)
 
-    eventually(lambda: sender.send(PRELIMINARY)[0] == "AA")
-    assert sender.send(FINAL) == ("AA", "M1")
+    assert delivered(other.port, PRELIMINARY).send(FINAL) == ("AA", "M1")
     eventually(lambda: gateway.log().count("kafka_connected") > 1)
     assert (gateway.stop(), stored(topics)[-1]) == (0, FINAL)
 

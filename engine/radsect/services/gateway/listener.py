@@ -4,6 +4,7 @@ import asyncio
 import math
 import re
 import socket
+import struct
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -50,6 +51,12 @@ class _Connection:
 
     def cut(self, cause: str) -> None:
         self.cause = self.cause or cause
+        self.transport.abort()
+
+    def reset(self) -> None:
+        """Ends it with an error. Mirth can take a polite close for "sent, with no response"."""
+        own = self.transport.get_extra_info("socket")
+        own.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         self.transport.abort()
 
 
@@ -160,6 +167,7 @@ class Listener:
             reply = await answer(frame, connection.peer, self._writer, settings, self._health)
             connection.answering = False
             if reply.wants_resend and (settings.when_unavailable == "close" or not reply.frame):
+                connection.reset()
                 return "resend"
             # Storing what a sender has sent ahead would put it in front of the resend.
             overtaken = reply.wants_resend and (

@@ -20,7 +20,7 @@ class GatewaySettings(ListenerTls, ServiceSettings, KafkaSettings):
         "as-asked", description="Follow MSH-15 and MSH-16, or always answer AA, AE or AR."
     )
     when_unavailable: Literal["reject", "close"] = Field(
-        "reject", description="Ask for a resend with AR or CE, or by closing the connection."
+        "close", description="Ask for a resend by closing the connection, or with AR or CE."
     )
     write_timeout_seconds: float = Field(
         8, ge=0.1, le=60, description="How long to wait for Kafka before asking for a resend."
