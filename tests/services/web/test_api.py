@@ -11,6 +11,7 @@ from radsect.services.web.api import Query
 from tests.services.web.serving import Server
 from tests.support import messages, running
 from tests.support.messages import oru
+from tests.support.mishaps import many_exams
 
 NO_ORDER = messages.message(messages.msh(), messages.pid(), messages.obx("Lost its OBR."))
 ADMISSION = messages.message(messages.msh(f9="ADT^A01"), messages.pid())
@@ -136,3 +137,17 @@ def test_logs_and_metrics_hold_no_patient_data(server):
     seen = server.service.log() + server.service.get("/metrics").text
     assert 'radsect_http_responses_total{status="422"}' in seen
     assert not any(word in seen for word in ("ACC777", "PAT777", "embolus", "Lost its"))
+
+
+def test_a_heavy_message_holds_up_no_other_request_and_many_are_refused(server):
+    with ThreadPoolExecutor(1) as background:
+        heavy = background.submit(server.post, "/convert?to=text", content=many_exams())
+        served = 0
+        while not heavy.done():
+            served += server.post("/convert", content=oru()).status_code == 200
+    assert heavy.result().headers["Radsect-Outcomes"].startswith("sectioned=100,")
+    # Held up, it would get in only before and after.
+    assert served > 5
+
+    refused = server.post("/convert", content=batch(*map(many_exams, "ABCDEFGHIJ")))
+    assert (refused.status_code, "Send fewer at once" in refused.text) == (413, True)

@@ -1,6 +1,5 @@
 """POST /convert, its description, and the page that does the same for a pasted report."""
 
-import asyncio
 import codecs
 import uuid
 from collections import Counter
@@ -21,7 +20,7 @@ from radsect.formats import as_html, fhir
 from radsect.formats.fhir import Json
 from radsect.report import Outcome
 from radsect.services.web import answers, guard
-from radsect.services.web.conversion import INLINE_BYTES, Converter, Placed
+from radsect.services.web.conversion import Converter, Placed
 
 _OPENAPI = (files("radsect.services.web") / "openapi.json").read_bytes()
 _SAMPLE = (files("radsect.examples") / "reports.hl7").read_text("utf-8").split("\nMSH")[0]
@@ -44,21 +43,19 @@ def routes(converter: Converter) -> list[Route]:
     async def convert(request: Request) -> Response:
         query, charset = _query(request), _charset(request)
         body = await guard.body(request, limit)
-        placed = await converter.convert(body, query, charset)
-        if len(body) <= INLINE_BYTES:
-            return _answer(placed, query)
-        return await asyncio.to_thread(_answer, placed, query)
+        return await converter.convert(body, query, charset, lambda placed: _answer(placed, query))
 
     async def paste(request: Request) -> Response:
         if request.method == "POST":
             text = "".join((await guard.form(request, limit)).get("report", []))
         else:
             text = _SAMPLE if "sample" in request.query_params else ""
-        placed = await converter.convert(text.encode(), Query(), "utf-8") if text else []
-        articles = (as_html.article(result) for _, result in placed)
-        return await asyncio.to_thread(
-            answers.page, request, "paste.html", text=text, articles=articles
-        )
+
+        def page(placed: list[Placed]) -> Response:
+            articles = (as_html.article(result) for _, result in placed)
+            return answers.page(request, "paste.html", text=text, articles=articles)
+
+        return await converter.convert(text.encode(), Query(), "utf-8", page) if text else page([])
 
     async def openapi(_: Request) -> Response:
         return Response(_OPENAPI, media_type="application/json")

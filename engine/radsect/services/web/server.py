@@ -15,12 +15,10 @@ from radsect.process import collector, health
 from radsect.process.logs import log
 from radsect.process.tls import is_loopback
 from radsect.services.web import answers, api, review
-from radsect.services.web.conversion import Converter
+from radsect.services.web.conversion import MOST_CONNECTIONS, Converter
 from radsect.services.web.follower import Follower
 from radsect.services.web.guard import Guard
 from radsect.services.web.settings import ServeSettings
-
-_MOST_CONNECTIONS = 256
 
 
 def run(settings: ServeSettings) -> None:
@@ -68,7 +66,7 @@ def _config(application: ASGIApp, settings: ServeSettings) -> uvicorn.Config:
         access_log=False,
         server_header=False,
         proxy_headers=False,
-        limit_concurrency=_MOST_CONNECTIONS,
+        limit_concurrency=MOST_CONNECTIONS,
         timeout_graceful_shutdown=15,
     )
 
