@@ -7,9 +7,11 @@ import re
 import subprocess
 import threading
 import time
+from contextlib import contextmanager
 
 from radsect import limits
-from tests.support import messages
+from radsect.kafka.unpacking import LARGEST_RECORD_BYTES
+from tests.support import messages, mishaps
 from tests.support.running import eventually
 
 #: Each report's conclusion holds its place in the feed, and so do both of its outputs.
@@ -25,6 +27,15 @@ POISON = (
     b"MSH|^~\\&|" * 2000,
     messages.oru("FINDINGS:\nCaf\xe9.").replace("\xe9".encode(), b"\xe9"),
     messages.oru("A" * (limits.MESSAGE_BYTES + (2 << 20))),
+)
+#: Its dead letter is empty.
+BOMB = b"B" * (LARGEST_RECORD_BYTES + 1)
+#: It gives 100 reports.
+CROWD = b"\r".join(
+    [
+        mishaps.many_exams("CROWD", "The liver has a cyst. ", 9000),
+        messages.obx("IMPRESSION: Serial 999999999.").encode(),
+    ]
 )
 
 
@@ -63,7 +74,8 @@ class Feed:
         self._per_second = per_second
         self._sent_at = {}
         self._longest_wait = 0.0
-        self._writing = threading.Lock()
+        self._topics = topics
+        self._writing = threading.RLock()
         self._stopping = threading.Event()
         self._writer = subprocess.Popen(producer_line(topics), stdin=subprocess.PIPE)
         watch = [*consumer_line(topics, topics.settings.reports_topic, "%s\n"), "-u"]
@@ -78,6 +90,22 @@ class Feed:
             self._writer.stdin.flush()
             self.records += 1
 
+    def send_with_bad_header(self, value):
+        with self._writing:
+            mishaps.send_with_bad_header(self._topics, value)
+            self.records += 1
+
+    @contextmanager
+    def stopped(self, burst):
+        """Kafka has all that was sent. A new writer then starts with that many reports at once."""
+        with self._writing:
+            self._writer.stdin.close()
+            assert self._writer.wait(300) == 0
+            yield
+            self._writer = subprocess.Popen(producer_line(self._topics), stdin=subprocess.PIPE)
+            for _ in range(burst):
+                self._send_report()
+
     def _send_report(self):
         self._sent_at[self.reports] = time.monotonic()
         self.send(*report(self.reports))
@@ -87,8 +115,9 @@ class Feed:
 
     def _keep_sending(self):
         while not self._stopping.wait(0.2):
-            for _ in range(self._per_second // 5):
-                self._send_report()
+            with self._writing:
+                for _ in range(self._per_second // 5):
+                    self._send_report()
 
     def _watch(self):
         for line in self._reader.stdout:

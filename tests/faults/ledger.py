@@ -6,9 +6,10 @@ What a record should give is judged from its bytes alone, without radsect's read
 import hashlib
 import subprocess
 from collections import Counter, defaultdict
+from itertools import chain
 from typing import NamedTuple
 
-from tests.faults.feed import HEAD_CT, POISON, SERIAL, consumer_line
+from tests.faults.feed import BOMB, HEAD_CT, POISON, SERIAL, consumer_line
 
 
 class Balance(NamedTuple):
@@ -21,14 +22,21 @@ class Balance(NamedTuple):
     disordered: int = 0
 
 
-def balance(topics):
+def owed(topics):
+    """For each record on the input topic, the outputs that are due."""
     kafka = topics.settings
-    due, found = Counter(), Counter()
-    inputs = disordered = 0
-    for partition, offset, _, _, value in _read(topics, kafka.input_topic):
-        inputs += 1
-        source = f"{kafka.input_topic}:{partition}:{offset}"
-        due.update((topic, source, mark) for topic, mark in _due(kafka, value))
+    return [
+        [(to, f"{kafka.input_topic}:{partition}:{offset}", mark) for to, mark in _due(kafka, value)]
+        for partition, offset, _, _, value in _read(topics, kafka.input_topic)
+    ]
+
+
+def balance(topics, earlier=()):
+    """`earlier` is what was owed by input topics that have since been deleted."""
+    kafka = topics.settings
+    inputs = [*earlier, *owed(topics)]
+    due, found = Counter(chain.from_iterable(inputs)), Counter()
+    disordered = 0
     for topic in (kafka.reports_topic, kafka.pulmonary_arteries_topic):
         latest = {}
         for partition, _, key, headers, value in _read(topics, topic):
@@ -47,16 +55,19 @@ def balance(topics):
     surplus = found - due
     doubled = sum(count for output, count in surplus.items() if output in due)
     stray = surplus.total() - doubled + len(pieces)
-    return Balance(inputs, (due - found).total(), doubled, stray, disordered)
+    return Balance(len(inputs), (due - found).total(), doubled, stray, disordered)
 
 
 def _due(kafka, value):
     if value in POISON:
         yield kafka.dead_letter_topic, _digest(value)
+    elif value == BOMB:
+        yield kafka.dead_letter_topic, _digest(b"")
     elif b"|ORU^R01|" in value:
-        yield kafka.reports_topic, _serial(value)
-        if HEAD_CT.encode() not in value:
-            yield kafka.pulmonary_arteries_topic, _serial(value)
+        for _ in range(value.count(b"\rOBR|")):
+            yield kafka.reports_topic, _serial(value)
+            if HEAD_CT.encode() not in value:
+                yield kafka.pulmonary_arteries_topic, _serial(value)
 
 
 def _serial(value):
@@ -71,7 +82,7 @@ def _read(topics, topic):
     line = [*consumer_line(topics, topic, "%p\t%o\t%k\t%h\t%S\n%s"), "-e"]
     with subprocess.Popen(line, stdout=subprocess.PIPE) as kcat:
         while heading := kcat.stdout.readline():
-            partition, offset, key, listed, size = heading.decode().split("\t")
+            partition, offset, key, listed, size = heading.decode(errors="replace").split("\t")
             # A rejection's detail may hold commas, and only the other headers are needed.
             headers = dict(pair.partition("=")[::2] for pair in listed.split(","))
             yield int(partition), int(offset), key, headers, kcat.stdout.read(int(size))

@@ -13,6 +13,7 @@ from radsect.sandbox import broker
 from tests.faults.ledger import Balance
 from tests.faults.site import HASTY_BROKERS, HASTY_WORKERS, site
 from tests.faults.trial import FAULTS, Trial
+from tests.support import acls
 
 
 @click.command()
@@ -28,6 +29,7 @@ def long_run(reports, rounds, per_second, seed, hasty, model):
     folder = Path(tempfile.mkdtemp(prefix="radsect-faults-"))
     click.echo(f"The workers' logs are in {folder}.")
     properties, env = (HASTY_BROKERS, HASTY_WORKERS) if hasty else ({}, {})
+    properties = properties | acls.ENFORCING
     if model:
         env = env | {"RADSECT_MODEL": model}
     waits = defaultdict(list)

@@ -1,18 +1,24 @@
 """Brokers with a second listener, which asks for a password and is reached through the proxy."""
 
 import subprocess
+import time
 from contextlib import closing, contextmanager
 from typing import NamedTuple
 
 import orjson
 
+from radsect.kafka import clients
 from radsect.kafka.settings import KafkaSettings
 from radsect.sandbox import broker
 from radsect.sandbox.broker import HOST
 from tests.faults.proxy import Proxy
+from tests.support import acls
 from tests.support.running import Topics
 
 _LOGIN = 'org.apache.kafka.common.security.plain.PlainLoginModule required user_worker="sesame";'
+
+# Brokers hear of a change of rights one after another.
+_SPREAD_SECONDS = 0.5
 
 #: Time-outs for tests that cannot wait for the defaults: the brokers', then the workers'.
 HASTY_BROKERS = {
@@ -27,12 +33,31 @@ HASTY_WORKERS = {"RADSECT_SESSION_TIMEOUT_SECONDS": "3", "RADSECT_TRANSACTION_TI
 class Site(NamedTuple):
     brokers: list[broker.Broker]
     proxy: Proxy
+    has_acls: bool
 
     def topics(self, **options):
         """Fresh topics. The test reaches them directly, and `env` leads through the proxy."""
         topics = Topics(",".join(one.address for one in self.brokers), **options)
         topics.env |= {f"RADSECT_{name.upper()}": value for name, value in self._access().items()}
+        if self.has_acls:
+            self.grant(topics)
         return topics
+
+    def grant(self, topics):
+        """Gives the worker the manual's rights, and no others."""
+        with closing(clients.admin(topics.settings)) as client:
+            assert not client.create_acls(_rights(topics))["failed"]
+        time.sleep(_SPREAD_SECONDS)
+
+    def revoke(self, topics, topic, operation):
+        (right,) = [
+            one
+            for one in _rights(topics)
+            if (one.resource_pattern.resource_name, one.operation.name) == (topic, operation)
+        ]
+        with closing(clients.admin(topics.settings)) as client:
+            client.delete_acls([right])
+        time.sleep(_SPREAD_SECONDS)
 
     def through_proxy(self):
         return KafkaSettings(**self._access())
@@ -52,6 +77,13 @@ class Site(NamedTuple):
             "kafka_username": "worker",
             "kafka_password": "sesame",
         }
+
+
+def _rights(topics):
+    usual = KafkaSettings()
+    names = {name: getattr(topics.settings, field) for field, name in usual if "_topic" in field}
+    names |= {"radsect": topics.prefix, "radsect-": f"{topics.prefix}-"}
+    return list(acls.documented(["worker"], names.get))
 
 
 def _partitions(topics):
@@ -77,4 +109,4 @@ def site(size, properties):
             "listener.name.proxied.plain.sasl.jaas.config": _LOGIN,
         }
         with broker.cluster(size, properties=listeners | properties) as brokers:
-            yield Site(brokers, proxy)
+            yield Site(brokers, proxy, "authorizer.class.name" in properties)

@@ -9,13 +9,15 @@ from kafka import TopicPartition
 
 from radsect.kafka import clients
 from tests.faults import ledger
-from tests.faults.feed import POISON, Feed
+from tests.faults.feed import BOMB, CROWD, POISON, Feed
 from tests.faults.gauges import status
 from tests.faults.proxy import Request, Trap
+from tests.support import mishaps
 from tests.support.running import Service, eventually
 
 PARTITIONS = 6
 _WORKERS = 2
+_LARGEST_BURST = 1000
 _STEPS = (
     Request.ADD_PARTITIONS,
     Request.PRODUCE,
@@ -36,6 +38,7 @@ class Trial:
         self._folder = folder
         self._env = self.topics.env | env
         self._started = []
+        self._owed_earlier = []
         self.feed = Feed(self.topics, per_second)
 
     def suffer(self, fault):
@@ -55,7 +58,7 @@ class Trial:
         eventually(self._caught_up, 300)
         self._await_ready()
         assert [worker.stop() for worker in self.workers.values()] == [0] * len(self.workers)
-        return ledger.balance(self.topics)
+        return ledger.balance(self.topics, self._owed_earlier)
 
     def close(self):
         self.feed.kill()
@@ -124,8 +127,37 @@ class Trial:
         self._restart(self._site.brokers)
 
     def poison(self):
-        for value in POISON:
+        for value in (*POISON, BOMB, CROWD):
             self.feed.send(b"%d" % self.chance.randrange(100), value)
+        self.feed.send_with_bad_header(POISON[0])
+
+    def remade_topic(self):
+        """The workers sleep through it, and wake to a new topic that already has records."""
+        topic = self.topics.settings.input_topic
+        with self.feed.stopped(burst=min(2 * self.feed.records, _LARGEST_BURST)):
+            eventually(self._caught_up, 300)
+            self._owed_earlier += ledger.owed(self.topics)
+            self._signal_all(signal.SIGSTOP)
+            mishaps.remake(self.topics, topic, PARTITIONS)
+        time.sleep(0.5)
+        self._signal_all(signal.SIGCONT)
+        for worker in self.workers.values():
+            eventually(lambda worker=worker: ("remade", topic, None) in mishaps.gaps(worker))
+
+    def revoked_rights(self):
+        """Each worker stops and says why. Their successors have the rights again."""
+        topic = self.topics.settings.reports_topic
+        self._site.revoke(self.topics, topic, "WRITE")
+        for worker in self.workers.values():
+            assert worker.process.wait(300) == 2
+            assert "TopicAuthorizationFailedError" in worker.log()
+        self.workers.clear()
+        self._site.grant(self.topics)
+        self._site.revoke(self.topics, topic, "DESCRIBE_CONFIGS")
+        self._refused({}, f"may not read the configuration of topic {topic}")
+        self._site.grant(self.topics)
+        for _ in range(_WORKERS):
+            self._start()
 
     def missing_topic(self):
         self._refused({"RADSECT_REPORTS_TOPIC": "absent"}, "topic absent does not exist")
@@ -153,6 +185,10 @@ class Trial:
         worker = self._launch("misconfigured", env)
         assert worker.process.wait(300) == 2
         assert words in worker.log()
+
+    def _signal_all(self, number):
+        for worker in self.workers.values():
+            worker.process.send_signal(number)
 
     def _signal_at(self, name, number, step):
         process = self.workers[name].process
@@ -190,6 +226,8 @@ FAULTS = (
     Trial.lose_leader,
     Trial.restart_brokers,
     Trial.poison,
+    Trial.remade_topic,
+    Trial.revoked_rights,
     Trial.missing_topic,
     Trial.refused_credentials,
 )

@@ -9,7 +9,6 @@ from types import SimpleNamespace
 import httpx
 import orjson
 import pytest
-from kafka import admin
 
 from radsect.kafka import clients
 from radsect.kafka.settings import KafkaSettings
@@ -17,6 +16,7 @@ from radsect.model import bundle
 from radsect.sandbox import broker
 from radsect.sandbox.broker import HOST
 from tests.helm import chart
+from tests.support import acls
 from tests.support.messages import oru
 from tests.support.running import Service, Topics, eventually, run
 from tests.support.senders import Sender
@@ -49,22 +49,6 @@ class Fhir(BaseHTTPRequestHandler):
         self.end_headers()
 
 
-def documented_acls():
-    page = (chart.ROOT / "docs/deploying.md").read_text()
-    rows = re.findall(rf"^\| ({'|'.join(USERS)}) \| ([a-z ]+) \| (.+) \| (.+) \|$", page, re.M)
-    kinds = admin.ACLResourcePatternType
-    for user, kind, names, operations in rows:
-        for name in re.findall("`(.+?)`", names):
-            resource = admin.ResourcePattern(
-                admin.ResourceType[kind.upper().replace(" ", "_")],
-                name.removesuffix("*"),
-                kinds.PREFIXED if name.endswith("*") else kinds.LITERAL,
-            )
-            for operation in operations.replace("Configs", "_Configs").upper().split(", "):
-                allowed = admin.ACLOperation[operation], admin.ACLPermissionType.ALLOW
-                yield admin.ACL(f"User:{user}", "*", *allowed, resource)
-
-
 @pytest.fixture(scope="module")
 def guarded():
     """The pods' listener, which wants a login, and topics seen through one that does not."""
@@ -78,14 +62,13 @@ def guarded():
         "SASL_PLAINTEXT:SASL_PLAINTEXT",
         "sasl.enabled.mechanisms": "PLAIN",
         "listener.name.sasl_plaintext.plain.sasl.jaas.config": login,
-        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-        "super.users": "User:ANONYMOUS",
+        **acls.ENFORCING,
     }
     with broker.cluster(properties=properties) as (local,):
         topics = Topics(local.address, create=False)
         topics.settings = KafkaSettings(brokers=local.address)
         with closing(clients.admin(topics.settings)) as client:
-            assert not client.create_acls(list(documented_acls()))["failed"]
+            assert not client.create_acls(list(acls.documented(USERS)))["failed"]
         broker.create_topics(topics.settings)
         yield address, topics
 
