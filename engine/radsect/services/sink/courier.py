@@ -159,6 +159,8 @@ class Courier:
         history = parcel.history
         if isinstance(failure, Refusal) and failure.cause is not Cause.REFUSED:
             return Refusal(failure.cause, failure.detail)
+        if self._health.stopping.is_set():
+            return None  # Judging may take further requests.
         if self._judge.condemns(history, failure) or self._stays_dead(history, failure):
             return Refusal(Cause.REFUSED, failure.detail)
         seconds = _STRIKE_SECONDS if history.strikes else _backoff(history.failures - 1)

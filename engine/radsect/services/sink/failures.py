@@ -8,7 +8,8 @@ import httpx
 
 # A wrong clock or a careless proxy must not stop the sink for days.
 _LONGEST_WAIT_SECONDS = 3600
-_GENERAL_STATUSES = (401, 407, 429, 503)
+# Not 503: a proxy gives that for the one request on which the server behind it hangs up.
+_GENERAL_STATUSES = (401, 407, 429)
 _NO_CONNECTION = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError)
 
 #: The step that fetches a token. The others are named by their HTTP method.
