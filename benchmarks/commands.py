@@ -7,7 +7,7 @@ from typing import get_args
 
 from benchmarks import feed, runs
 from radsect.formats import FormatName
-from radsect.report import SECTIONS
+from radsect.sections import SECTIONS
 from radsect_training.data import voices
 from tests.support.running import RADSECT
 
@@ -55,7 +55,8 @@ def _csv(path, texts):
 
 
 def _headed_texts():
-    for name in voices.names():
-        for labels in voices.read(name):
-            lines = [f"{SECTIONS[x.sections[0]]}: {x.text}" for x in labels if x.sections]
+    for report in voices.held_out_reports():
+        if lines := [
+            f"{SECTIONS[x.sections[0]]}: {x.text}" for x in report.sentences if x.sections
+        ]:
             yield "\n".join(["FINDINGS:", *lines])

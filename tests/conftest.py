@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 import radsect
 from radsect.sandbox import broker
+from tests.support.released import Release
 from tests.support.running import Service, Topics
 
 settings.register_profile(
@@ -34,6 +35,11 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session")
 def engine():
     return radsect.Engine(timezone="America/New_York")
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    return Release(tmp_path_factory.mktemp("released"))
 
 
 @pytest.fixture(scope="session")

@@ -13,14 +13,16 @@ EMBOLUS = "An embolus fills the left lower lobe pulmonary artery."
 def test_a_record_of_either_topic_gives_the_sections_sentences(engine, write):
     (result,) = engine.convert(oru())
     report = radsect.read_report(write(result))
-    (sentence,) = radsect.section_sentences(report, "pulmonary-arteries")
+    sentence, concluded = radsect.section_sentences(report, "pulmonary-arteries")
+    assert concluded.flags == ("impression",)
+    assert (radsect.embolism(report), radsect.review_reasons(report)) == ("present", ())
     assert isinstance(report, DiagnosticReport)
     assert sentence.text == result.report.text[sentence.start : sentence.end] == EMBOLUS
     assert sentence.confidence == result.sentences[0].confidence
 
 
 @pytest.mark.parametrize(
-    "sent", [oru("", status="X"), oru(f4="70450^CT HEAD^C4")], ids=["X", "head"]
+    "sent", [oru("", status="X"), oru("No infarct.", f4="70551^MR BRAIN^C4")], ids=["X", "head"]
 )
 def test_a_report_without_the_section_gives_no_sentences(engine, sent):
     report = radsect.read_report(engine.render(engine.convert(sent)[0]))

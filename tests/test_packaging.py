@@ -63,7 +63,7 @@ def test_installed_package_converts_without_checkout_or_torch(package, tmp_path)
     shutil.rmtree(source)
 
     (installed,) = venv.glob("lib/python*/site-packages")
-    assert Path("radsect_models/shipped/network.onnx") in sources
+    assert Path("radsect_models/shipped/context.onnx") in sources
     assert any(path.parts[0] == "radsect_schemas" and path.suffix == ".json" for path in sources)
     assert [path for path in sources if not (installed / path).is_file()] == []
     assert not (installed / "torch").exists()

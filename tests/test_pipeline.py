@@ -5,8 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import radsect
-from radsect.report import PULMONARY_ARTERIES, Flag, Outcome
-from radsect.text import parts
+from radsect.report import Outcome
+from radsect.sections import PULMONARY_ARTERIES
+from radsect.sentence import Flag
+from radsect.text import outline
 from radsect_training.data import voices
 from tests.support.messages import message, msh, obr, obx, oru, pid
 
@@ -16,7 +18,7 @@ LIVER = "The liver is fatty."
 
 @pytest.fixture
 def section(engine):
-    return lambda text: engine.convert(text)[0]
+    return lambda text: engine.convert(text if isinstance(text, bytes) else oru(text))[0]
 
 
 def texts(result):
@@ -54,7 +56,7 @@ def test_findings_and_conclusion_are_found_in_any_layout(section, layout):
 
 
 def test_a_history_word_inside_the_findings_hides_no_finding(section):
-    assert arteries(section(f"FINDINGS:\n{LIVER}\nBackground: {CLOT}")) == [CLOT]
+    assert arteries(section(f"FINDINGS:\n{LIVER}\nBackground: {CLOT}")) == [f"Background: {CLOT}"]
 
 
 def test_only_a_sub_heading_is_published_with_its_sentence(section):
@@ -81,12 +83,14 @@ def test_a_referrals_question_stays_out_of_pulmonary_arteries(section, preamble)
 
 @pytest.mark.parametrize("heading", ["Lungs", "Heart", "Upper abdomen", "Comparison", "Other"])
 def test_an_embolus_under_another_heading_reaches_pulmonary_arteries(section, heading):
-    assert arteries(section(f"FINDINGS:\nBones: No fracture.\n{heading}: {CLOT}")) == [CLOT]
+    (said,) = arteries(section(f"FINDINGS:\nBones: No fracture.\n{heading}: {CLOT}"))
+    assert said.endswith(CLOT)
 
 
 def test_a_list_of_clotted_vessels_keeps_every_vessel(section):
     vessels = ["Right pulmonary artery", "Left lower lobe artery", "Pulmonary trunk"]
-    assert arteries(section("FINDINGS:\nEmboli lie in:\n- " + "\n- ".join(vessels)))[1:] == vessels
+    result = section("FINDINGS:\nEmboli lie in:\n- " + "\n- ".join(vessels))
+    assert arteries(result) == [f"Emboli lie in: {vessel}" for vessel in vessels]
     assert texts(section("FINDINGS:\nLeft pulmonary artery: occluded.")) == [
         "Left pulmonary artery: occluded."
     ]
@@ -187,19 +191,19 @@ def test_a_reports_bytes_do_not_depend_on_its_batch(engine, reports):
 
 
 def test_a_bug_costs_only_the_message_that_meets_it(engine, monkeypatch):
-    lay_out = parts.lay_out
+    outline_of = outline.of
 
-    def faulty(report, recognise):
-        if report.accession == "POISON":
+    def faulty(report, *others):
+        if "POISON" in report.text:
             raise KeyError(report.text)
-        return lay_out(report, recognise)
+        return outline_of(report, *others)
 
-    monkeypatch.setattr(parts, "lay_out", faulty)
-    before, poison, after = engine.convert_many([oru(), oru(accession="POISON"), oru()])
+    monkeypatch.setattr(outline, "of", faulty)
+    before, poison, after = engine.convert_many([oru(), oru(f"POISON. {CLOT}"), oru()])
     assert (before.outcome, after.outcome) == (Outcome.SECTIONED, Outcome.SECTIONED)
     assert poison.reason == "internal-error"
     assert "embolus" not in poison.detail
 
 
 def test_the_one_line_api_takes_text_and_hl7():
-    assert arteries(radsect.convert(CLOT)[0]) == arteries(radsect.convert(oru())[0]) == [CLOT]
+    assert arteries(radsect.convert(CLOT)[0]) == arteries(radsect.convert(oru(CLOT))[0]) == [CLOT]

@@ -8,13 +8,15 @@ import pytest
 from fhir.resources.R4B import get_fhir_model_class
 from jsonschema import Draft202012Validator
 
-from radsect.current import versions
+from radsect.current import resources
 from radsect.errors import Reason
 from radsect.formats import fhir
 from radsect.kafka.routing import Router
 from radsect.kafka.settings import KafkaSettings
 from radsect.model import bundle
-from radsect.report import FLAGS, REVIEW_REASONS, SECTIONS, Outcome, Status
+from radsect.report import REVIEW_REASONS, Outcome, Status
+from radsect.sections import SECTIONS
+from radsect.sentence import FLAGS
 from radsect.services.sink.failures import Cause
 from radsect_models import SHIPPED
 from tests.hapi.drivers import DEFINITIONS
@@ -59,7 +61,7 @@ def test_every_definition_is_well_formed_and_every_url_in_use_is_defined():
         assert str(definition.url) == f"{fhir.BASE}/{kind}/{name}"
         urls.add(str(definition.url))
     kinds = (f"{fhir.BASE}/StructureDefinition/", f"{fhir.BASE}/CodeSystem/")
-    constants = [*vars(fhir).values(), *vars(versions).values()]
+    constants = [*vars(fhir).values(), *vars(resources).values()]
     used = {value for value in constants if isinstance(value, str) and value.startswith(kinds)}
     assert fhir.PROFILE in used
     assert used <= urls
@@ -87,9 +89,9 @@ def test_the_json_schemas_hold_the_codes_lists():
         (oru(f"{REPORT}\n{ADDENDUM}"), "sectioned"),
         (oru("", status="X", f7="20260304"), "sectioned"),
         ("Lungs: Clear.", "sectioned"),
-        (oru(f4="70450^CT HEAD^C4"), "unsectioned"),
+        (oru(f4="70551^MR BRAIN^C4"), "unsectioned"),
         (messages.message(messages.msh(f9="ADT^A01")), "skipped"),
-        (oru(f4="K^Potassium", f24="LAB"), "skipped"),
+        (oru("4.1", f4="K^Serum potassium", f24="LAB"), "skipped"),
         (BROKEN, "rejected"),
     ],
     ids=lambda value: value if value in list(Outcome) else "",

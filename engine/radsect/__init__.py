@@ -1,4 +1,4 @@
-"""radsect files the findings of chest CT reports under anatomical sections, as FHIR."""
+"""radsect files the findings of radiology reports under anatomical sections, as FHIR."""
 
 import os
 from importlib import import_module
@@ -6,27 +6,34 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from radsect.api import Engine, convert
-    from radsect.consumer import read_report, section_sentences
-    from radsect.report import SECTIONS, Outcome, Result, Sentence
+    from radsect.consumer import embolism, read_report, review_reasons, section_sentences
+    from radsect.report import Embolism, Outcome, Result
+    from radsect.sections import SECTIONS
+    from radsect.sentence import Sentence
 
 # onnxruntime reports its use to its makers unless this is set before it is imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = [
     "SECTIONS",
+    "Embolism",
     "Engine",
     "Outcome",
     "Result",
     "Sentence",
     "convert",
+    "embolism",
     "read_report",
+    "review_reasons",
     "section_sentences",
 ]
 
 _HOMES = {
-    "radsect.consumer": ("read_report", "section_sentences"),
+    "radsect.consumer": ("embolism", "read_report", "review_reasons", "section_sentences"),
     "radsect.api": ("Engine", "convert"),
-    "radsect.report": ("SECTIONS", "Outcome", "Result", "Sentence"),
+    "radsect.report": ("Embolism", "Outcome", "Result"),
+    "radsect.sections": ("SECTIONS",),
+    "radsect.sentence": ("Sentence",),
 }
 
 

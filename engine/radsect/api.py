@@ -3,12 +3,13 @@
 import threading
 from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import islice
 from typing import Any
 
 from pydantic import ConfigDict
 
 from radsect import formats
-from radsect.files import inputs
+from radsect.files import inputs, spool
 from radsect.files.inputs import InputSettings
 from radsect.process import collector
 from radsect.process.settings import LocalZone, ModelSettings
@@ -45,6 +46,22 @@ class Engine:
                 results = self._pipeline.process([item.content for item in batch])
             for found in results:
                 yield from found
+
+    def current(self, reports: Iterable[str | bytes]) -> Iterator[Result]:
+        """Each report as all its messages leave it, after any that were skipped or rejected."""
+        others = []
+
+        def versions() -> Iterator[spool.Spooled]:
+            for result in self.convert_many(reports):
+                if not result.published:
+                    others.append(result)
+                if version := spool.spooled(result):
+                    yield version
+
+        merged = spool.current(versions())
+        first = list(islice(merged, 1))  # By now every input has been read.
+        yield from (*others, *first)
+        yield from merged
 
     @staticmethod
     def render(result: Result, to: formats.FormatName = "fhir") -> bytes:

@@ -14,6 +14,7 @@ class Reason(StrEnum):
     INCOMPLETE = "incomplete"
     PDF_ONLY = "pdf-only"
     ATTACHMENT_ONLY = "attachment-only"
+    UNKNOWN_DOCUMENT = "unknown-document"
     BAD_ENCODING = "bad-encoding"
     BAD_ROW = "bad-row"
     UNREADABLE_FILE = "unreadable-file"

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from radsect import hl7
 from radsect.errors import Rejection
-from radsect.oru import reports
+from radsect.oru import patients
 
 # A byte-order mark or a batch header may stand before the message.
 _MSH = re.compile(rb"MSH[^\w\s]{3}[^\r\n]{0,10000}")
@@ -20,7 +20,9 @@ def input_key(message: bytes) -> bytes:
     with suppress(Rejection):
         found = _MSH.search(message)
         syntax, (msh,) = hl7.read_header(found[0] if found else b"")
-        facility = next(filter(None, syntax.components(hl7.field(msh, 4))), "")
+        names = patients.facility_names(msh, syntax)
+        facility = names[0] if names else ""
         if pid := _PID.search(message):
-            patient = reports.patient_id(pid[1].decode("latin-1").split(syntax.field), syntax)
+            fields = pid[1].decode("latin-1").split(syntax.field)
+            patient = patients.identify(fields, syntax, {name.upper() for name in names}).id
     return hashlib.sha256(f"{facility}\x1f{patient}".encode("latin-1")).hexdigest()[:32].encode()

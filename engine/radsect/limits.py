@@ -6,6 +6,7 @@ MESSAGE_BYTES = 20 * 1024 * 1024  # A 10 MB PDF takes 13.4 MB as base64.
 SEGMENTS = 200_000  # Some senders cut a PDF into 76-character segments.
 FIELDS = 3_000_000
 EXAMS = 100
+VERSIONS = 1_000  # Under one accession, or of one patient where there is none.
 TEXT_CHARACTERS = 1_000_000
 MARKUP_CHARACTERS = 4_000_000
 MARKUP_ELEMENTS = 100_000

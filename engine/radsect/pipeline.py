@@ -1,47 +1,31 @@
 """Bytes or text in, one outcome for each report out. Every interface calls this."""
 
 import traceback
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Sequence
 from pathlib import PurePath
-from typing import NamedTuple
 
 from radsect import batching, limits
 from radsect.errors import Reason, Rejection
-from radsect.model import decisions, findings
-from radsect.model.network import Model
-from radsect.oru import documents, reports
-from radsect.report import (
-    DecodedMessage,
-    Exam,
-    Input,
-    Outcome,
-    Report,
-    Result,
-    size_of,
-)
+from radsect.exam import Exam
+from radsect.model import results
+from radsect.model.reader import Read, Reader
+from radsect.oru import documents, imaging, reports
+from radsect.report import DecodedMessage, Input, Outcome, Report, Result, Review, size_of
+from radsect.sentence import Role
 from radsect.site import Site
-from radsect.text import headings, parts
-from radsect.text.parts import Layout
-
-
-class _Draft(NamedTuple):
-    """A report that waits for the model."""
-
-    report: Report
-    layout: Layout
+from radsect.text.headings import Headings
 
 
 class Pipeline:
-    def __init__(self, model: Model, site: Site) -> None:
+    def __init__(self, model: Reader, site: Site) -> None:
         self.model = model
         self.site = site
-        self._recognise = headings.recogniser(site.headings)
+        self._headings = Headings(site.headings)
 
     def process(self, inputs: Sequence[Input], validate: bool = False) -> list[list[Result]]:
         """The results of each input, at least one. Bad input is a result, never an exception."""
         try:
-            results = [
+            done = [
                 found
                 for batch in batching.batches(inputs, size_of)
                 for found in self._process(batch)
@@ -49,8 +33,8 @@ class Pipeline:
             if validate:
                 from radsect.consumer import validated  # fhir.resources is slow to import.
 
-                return [[validated(result) for result in found] for found in results]
-            return results
+                return [[validated(result) for result in found] for found in done]
+            return done
         except Exception as error:
             # Not even a bug of ours may let one message stop a file or a partition.
             if len(inputs) > 1:
@@ -62,39 +46,37 @@ class Pipeline:
     def _process(self, inputs: Sequence[Input]) -> list[list[Result]]:
         # One stage at a time keeps each stage's code in the CPU's caches.
         found = [read(one, self.site) for one in inputs]
-        prepared = [[self._prepare(item) for item in items] for items in found]
-        drafts = [item for items in prepared for item in items if isinstance(item, _Draft)]
-        sectioned = self._section(drafts)
+        waiting = [item for items in found for item in items if isinstance(item, Report)]
+        done = iter(self.results_of(waiting))
         return [
-            [next(sectioned) if isinstance(item, _Draft) else item for item in items]
-            for items in prepared
+            [next(done) if isinstance(one, Report) else one for one in items] for items in found
         ]
 
-    def _prepare(self, report: Report | Result) -> _Draft | Result:
-        if isinstance(report, Result):
-            return report
-        try:
-            layout = parts.lay_out(report, self._recognise)
-        except Rejection as rejection:
-            return Result.rejected(rejection, report.row_id)
-        if report.exam is Exam.OTHER_IMAGING:
-            review = ("unreadable-time",) if report.unreadable_time else ()
-            return Result(Outcome.UNSECTIONED, report, (), layout.conclusion, review)
-        return _Draft(report, layout)
+    def results_of(self, waiting: Sequence[Report]) -> list[Result]:
+        """A result for each report that has been taken out of its message."""
+        if self.site.exam:
+            waiting = [_with_exam(report, self.site.exam) for report in waiting]
+        reads = self.model.read(waiting, self._headings)
+        return [self._result(*pair) for pair in zip(waiting, reads, strict=True)]
 
-    def _section(self, drafts: list[_Draft]) -> Iterator[Result]:
-        prose = [[(one.text, one.cue) for one in draft.layout.passages] for draft in drafts]
-        decided = iter(decisions.decide(self.model.score(prose), self.model.thresholds))
-        for report, layout in drafts:
-            found = findings.published(layout, list(islice(decided, len(layout.passages))))
-            yield Result(
-                Outcome.SECTIONED,
-                report,
-                found,
-                layout.conclusion,
-                findings.review_reasons(report, found),
-                self.model.identity,
-            )
+    def _result(self, report: Report, read: Read | Rejection) -> Result:
+        if isinstance(read, Rejection):
+            return Result.rejected(read, report.row_id)
+        if report.exam.is_in_doubt and report.envelope:
+            report = report._replace(review=(*report.review, Review.UNKNOWN_EXAM))
+        result = results.compose(report, read.reading, self.model.identity)
+        refusal = imaging.refusal(report, read.reading, read.not_imaging)
+        if refusal is None:
+            return result
+        # A bare status or note under a local code shows no sign of imaging, but its report may.
+        has_findings = any(one.role is Role.FINDINGS for one in read.reading.statements)
+        if has_findings or report.attachment or not report.accession:
+            return refusal
+        return refusal._replace(if_known=result._replace(outcome=Outcome.SKIPPED))
+
+
+def _with_exam(report: Report, exam: Exam) -> Report:
+    return report._replace(exam=exam) if report.exam.is_in_doubt else report
 
 
 def read(one: Input, site: Site) -> list[Report | Result]:

@@ -1,42 +1,28 @@
-"""The few types that every stage shares."""
+"""The types that every stage shares: an input, the report in it, and what became of that."""
 
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 from typing import Literal, NamedTuple
 
-from radsect.errors import Rejection
+from radsect.errors import Reason, Rejection
+from radsect.exam import Exam
 from radsect.hl7 import Message
-
-PULMONARY_ARTERIES = "pulmonary-arteries"
-OTHER = "other"
-
-#: Slug to title, in the order of the network's outputs and of every rendering.
-SECTIONS = {
-    PULMONARY_ARTERIES: "Pulmonary arteries",
-    "lungs-airways": "Lungs and airways",
-    "pleura": "Pleura",
-    "mediastinum-nodes": "Mediastinum and lymph nodes",
-    "cardiovascular": "Cardiovascular",
-    "soft-tissues-bones": "Soft tissues and bones",
-    "upper-abdomen": "Upper abdomen",
-    "lines-tubes": "Lines/tubes",
-    OTHER: "Other",
-}
-
-
-class Flag(StrEnum):
-    """What a reader should know about one sentence."""
-
-    LOW_CONFIDENCE = "low-confidence"
-    POSSIBLE_EMBOLISM = "possible-embolism"
-    UNFAMILIAR_TEXT = "unfamiliar-text"
-    ADDENDUM = "addendum"
-    IMPRESSION = "impression"
+from radsect.sections import PULMONARY_ARTERIES, SECTIONS
+from radsect.sentence import Passage, Sentence
 
 
 class Review(StrEnum):
-    """Why a report is tagged needs-review."""
+    """Why a report is tagged needs-review, with the likeliest harm first."""
 
+    EMBOLISM_CONFLICT = "embolism-conflict"
+    EMBOLISM_UNSURE = "embolism-unsure"
+    PATIENT_CHANGED = "patient-changed"
+    UNSIGNED_CHANGE = "unsigned-change"
+    CUT_OFF = "cut-off"
+    REPORT_MISSING = "report-missing"
+    SEVERAL_REPORTS = "several-reports"
+    ATTACHMENT_LEFT_OUT = "attachment-left-out"
+    TEXT_LEFT_OUT = "text-left-out"
     LOW_CONFIDENCE = "low-confidence"
     NO_FINDINGS = "no-findings"
     NO_PULMONARY_ARTERIES = "no-pulmonary-arteries"
@@ -45,21 +31,20 @@ class Review(StrEnum):
     UNREADABLE_TIME = "unreadable-time"
 
 
-#: A sentence's flags, and what each tells a reader.
-FLAGS = {
-    Flag.LOW_CONFIDENCE: "The model is unsure where this sentence belongs.",
-    Flag.POSSIBLE_EMBOLISM: "It may concern an embolus, so it is under Pulmonary arteries too.",
-    Flag.UNFAMILIAR_TEXT: "It does not read as English radiology.",
-    Flag.ADDENDUM: "It comes from an addendum, which may reverse the findings.",
-    Flag.IMPRESSION: "It comes from the impression, because the report has no findings.",
-}
-
-#: Why a report is tagged needs-review.
 REVIEW_REASONS = {
+    Review.EMBOLISM_CONFLICT: "The report's parts disagree about an embolus.",
+    Review.EMBOLISM_UNSURE: "The model is unsure what the report says about an embolus.",
+    Review.PATIENT_CHANGED: "The report moved to another patient identifier.",
+    Review.UNSIGNED_CHANGE: "The signed report holds later text that is not signed.",
+    Review.CUT_OFF: "The message or a field seems to end early.",
+    Review.REPORT_MISSING: "An addendum, part or note came, and its report is not known.",
+    Review.SEVERAL_REPORTS: "The message matches several reports, so it stands alone.",
+    Review.ATTACHMENT_LEFT_OUT: "A PDF or other document came beside the text, and was not read.",
+    Review.TEXT_LEFT_OUT: "Text that may belong to the findings or impression was left out.",
     Review.LOW_CONFIDENCE: "At least one sentence is flagged low-confidence.",
     Review.NO_FINDINGS: "The report has no findings.",
     Review.NO_PULMONARY_ARTERIES: "No sentence concerns the pulmonary arteries.",
-    Review.UNKNOWN_EXAM: "OBR-4 does not identify the exam.",
+    Review.UNKNOWN_EXAM: "OBR-4 does not identify the exam, so it was told from the text.",
     Review.ADDENDUM: "The report has an addendum.",
     Review.UNREADABLE_TIME: "OBR-7, OBR-22 or MSH-7 is not a valid time, and was left out.",
 }
@@ -76,8 +61,32 @@ Status = Literal[
     "entered-in-error",
     "unknown",
 ]
+UNSIGNED = ("registered", "partial", "preliminary")
+REVISED = ("amended", "corrected", "appended")
+SIGNED = ("final", *REVISED)
 #: The statuses by which a sender takes a report back.
 WITHDRAWN = ("cancelled", "entered-in-error")
+
+
+class Embolism(StrEnum):
+    """What the radiologist's report says about pulmonary embolism. It is no diagnosis."""
+
+    PRESENT = "present"
+    CHRONIC = "chronic"
+    INDETERMINATE = "indeterminate"
+    ABSENT = "absent"
+    NOT_MENTIONED = "not-mentioned"
+
+
+EMBOLISM_STATUSES = {
+    Embolism.PRESENT: "The report says that there is, or probably is, a pulmonary embolus.",
+    Embolism.CHRONIC: "The report describes only chronic emboli or their remains.",
+    Embolism.INDETERMINATE: "The report leaves an embolus open, or its parts disagree.",
+    Embolism.ABSENT: "The report says that there is no embolus, or that it has resolved.",
+    Embolism.NOT_MENTIONED: "The report says nothing about embolism. That does not rule it out.",
+}
+#: A report with one of these goes to the pulmonary arteries topic, whatever its exam.
+ALERTING = (Embolism.PRESENT, Embolism.CHRONIC, Embolism.INDETERMINATE)
 
 
 class Outcome(StrEnum):
@@ -87,14 +96,8 @@ class Outcome(StrEnum):
     REJECTED = "rejected"
 
 
-class Exam(Enum):
-    CHEST_CT = auto()
-    OTHER_IMAGING = auto()
-    UNKNOWN = auto()
-
-
 class Part(StrEnum):
-    """What a heading, or an OBX-3 suffix, says about the text that follows."""
+    """What a heading, or OBX-3, says about the text that follows."""
 
     BODY = "body"  # Prose that no heading claims.
     FINDINGS = "findings"
@@ -104,10 +107,33 @@ class Part(StrEnum):
     ADDENDUM = "addendum"
     HISTORY = "history"
     TECHNIQUE = "technique"
+    COMPARISON = "comparison"
+    QUOTED = "quoted"
+    NOTE = "note"
+    ATTESTATION = "attestation"
     SIGNATURE = "signature"
-    SUBHEADING = "subheading"
     DELETED = "deleted"  # Lines that the sender has withdrawn.
-    ORNAMENT = "ornament"  # A row of dashes or stars.
+    ORNAMENT = "ornament"
+    SUBHEADING = "subheading"
+    LEAD_IN = "lead-in"  # Any other label on a line of its own, such as "No evidence of:".
+
+
+class Sign(Enum):
+    """What a message's coded fields show about whether it is imaging."""
+
+    IMAGING = auto()
+    NONE = auto()
+    OTHER_SERVICE = auto()  # OBR-24 alone, which senders fill in loosely.
+    NOT_IMAGING = auto()
+
+
+class Change(StrEnum):
+    """What a message says that it does to its report, where its status alone cannot."""
+
+    NONE = ""
+    ADDS = "adds"  # OBR-25 A after a final, or an MDM addendum.
+    REVISES = "revises"  # OBR-25 M: a correction that is not signed yet.
+    CANCELS_ORDER = "cancels-order"
 
 
 class Coding(NamedTuple):
@@ -121,20 +147,37 @@ class Report(NamedTuple):
 
     id: str
     text: str
-    exam: Exam = Exam.CHEST_CT
+    #: As the message's coded fields, or --exam, give it.
+    exam: Exam = Exam()
     status: Status = "unknown"
-    #: Where OBX segments change the part, as (offset into text, part).
+    #: Where the segments change the part, as (offset into text, part).
     marks: tuple[tuple[int, Part], ...] = ()
     codes: tuple[Coding, ...] = ()
     facility: str = ""
     patient_id: str = ""
+    #: Who gave the patient that id: PID-3.4.
+    patient_authority: str = ""
     accession: str = ""
     placer_order: str = ""
+    #: An MDM's own number and its parent's: TXA-12 and TXA-13.
+    document: str = ""
+    parent_document: str = ""
     effective: str = ""
     issued: str = ""
     #: OBR-22, else MSH-7. It orders the versions of one report.
     version_time: str = ""
-    unreadable_time: bool = False
+    #: MSH-7, which orders versions that have the same time and status.
+    sent: str = ""
+    #: Its place among the OBRs of a message that has several with the same numbers, or 0.
+    position: int = 0
+    #: Whether `version_time` came with no zone, in the hour that repeats when clocks go back.
+    time_is_ambiguous: bool = False
+    change: Change = Change.NONE
+    sign: Sign = Sign.IMAGING
+    #: The kind of document that came beside the text, as the reason to give if it is all there is.
+    attachment: Reason | None = None
+    #: What was amiss with the message itself.
+    review: tuple[Review, ...] = ()
     #: The id that a CSV or JSON Lines row came with.
     row_id: str = ""
     patient_system: str = ""
@@ -167,25 +210,6 @@ def size_of(one: Input) -> int:
     return 0 if isinstance(one, Rejection) else len(one[0])
 
 
-class Sentence(NamedTuple):
-    """A findings sentence. `start` and `end` count characters of the report's text."""
-
-    text: str
-    start: int
-    end: int
-    sections: tuple[str, ...]
-    confidence: float
-    flags: tuple[str, ...]
-    #: The sub-heading that it stood under. A bare "Normal." means nothing without it.
-    heading: str = ""
-
-    def annotated(self) -> str:
-        """The text as people read it: with its flags, and its heading if it is short."""
-        is_bare = self.heading and self.text.count(" ") < 3
-        text = f"{self.heading}: {self.text}" if is_bare else self.text
-        return f"{text} [{', '.join(self.flags)}]" if self.flags else text
-
-
 MODEL_VERSION = r"^[A-Za-z0-9_.+-]{1,64}$"
 
 
@@ -195,11 +219,23 @@ class ModelIdentity:
     sha256: str
 
 
+class Reading(NamedTuple):
+    """What the model made of a report's text. A result is composed from it."""
+
+    #: The coded exam, or the one that the text shows.
+    exam: Exam = Exam()
+    #: Every sentence that may reach the sections, the conclusion or the embolism status.
+    statements: tuple[Sentence, ...] = ()
+    passages: tuple[Passage, ...] = ()
+    review: tuple[Review, ...] = ()
+
+
 class Result(NamedTuple):
     """What became of one report, or of a message without one."""
 
     outcome: Outcome
     report: Report | None = None
+    #: The sentences of the sections.
     sentences: tuple[Sentence, ...] = ()
     conclusion: str = ""
     review: tuple[str, ...] = ()
@@ -207,6 +243,15 @@ class Result(NamedTuple):
     #: A code and an explanation, for skipped and rejected input. Neither holds patient data.
     reason: str = ""
     detail: str = ""
+    #: None unless the report is published and stands.
+    embolism: Embolism | None = None
+    embolism_confidence: float = 0.0
+    #: The sentences that the embolism status rests on.
+    evidence: tuple[Sentence, ...] = ()
+    reading: Reading = Reading()
+    #: For a message that is not published, such as an order's cancellation: what it still does to
+    #: a report that is already known.
+    if_known: "Result | None" = None
 
     @classmethod
     def rejected(cls, rejection: Rejection, row_id: str = "") -> "Result":
@@ -215,17 +260,25 @@ class Result(NamedTuple):
         reason = rejection.reason.value
         return cls(Outcome.REJECTED, report, reason=reason, detail=rejection.detail)
 
+    @classmethod
+    def skipped(cls, reason: str, detail: str) -> "Result":
+        return cls(Outcome.SKIPPED, reason=reason, detail=detail)
+
     @property
     def published(self) -> bool:
         """Whether this result becomes a DiagnosticReport."""
         return self.outcome is Outcome.SECTIONED or self.outcome is Outcome.UNSECTIONED
 
+    @property
+    def passages(self) -> tuple[Passage, ...]:
+        return self.reading.passages
+
     def by_section(self) -> dict[str, list[Sentence]]:
-        """The sections in reading order. A sectioned report always has Pulmonary arteries."""
-        if self.outcome is not Outcome.SECTIONED:
-            return {}
-        filed: dict[str, list[Sentence]] = {slug: [] for slug in SECTIONS}
+        """The sections in reading order. A CT of the chest always has Pulmonary arteries."""
+        filed: dict[str, list[Sentence]] = {}
+        if self.reading.exam.is_chest_ct:
+            filed[PULMONARY_ARTERIES] = []
         for sentence in self.sentences:
             for slug in sentence.sections:
-                filed[slug].append(sentence)
-        return {slug: found for slug, found in filed.items() if found or slug == PULMONARY_ARTERIES}
+                filed.setdefault(slug, []).append(sentence)
+        return {slug: filed[slug] for slug in SECTIONS if slug in filed}

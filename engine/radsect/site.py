@@ -4,8 +4,9 @@ import codecs
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, field_validator
 
+from radsect.exam import Exam
 from radsect.report import Part, Status
 
 
@@ -31,6 +32,13 @@ CommaSeparated = BeforeValidator(_items)
 #: A table, or "a=x,b=y".
 KeyValuePairs = BeforeValidator(_pairs)
 
+
+def _exam(name: object) -> Exam:
+    return name if isinstance(name, Exam) else Exam.named(str(name))
+
+
+#: An exam by its name, such as "head-ct".
+NamedExam = Annotated[Exam, PlainValidator(_exam)]
 AccessionField = Literal["OBR-2", "OBR-3", "OBR-18", "OBR-19", "OBR-20", "OBR-21", "ORC-2", "ORC-3"]
 _URI = r"^([a-z][a-z0-9+.-]*:\S+)?$"
 
@@ -50,6 +58,18 @@ class Site(BaseModel):
     )
     chest_ct_codes: Annotated[frozenset[str], CommaSeparated] = Field(
         frozenset(), description="The site's own OBR-4 codes for CTs that cover the chest."
+    )
+    exam_codes: Annotated[dict[str, NamedExam], KeyValuePairs] = Field(
+        {}, description="The site's own OBR-4 codes and their exams, such as IMG7=head-ct."
+    )
+    exam: NamedExam | None = Field(
+        None, description="The exam of text that has no usable code, such as abdomen-pelvis-ct."
+    )
+    processing_ids: Annotated[frozenset[str], CommaSeparated] = Field(
+        frozenset(), description="MSH-11 values to admit besides P, such as T for a test feed."
+    )
+    patient_authority: str = Field(
+        "", description="The PID-3.4 of the facility's own patient ids, if it is not MSH-4."
     )
     headings: Annotated[dict[str, Part], KeyValuePairs] = Field(
         {}, description="Extra headings and their parts, such as Verdict=impression."

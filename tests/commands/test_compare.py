@@ -11,24 +11,24 @@ ARTERIES = "pulmonary-arteries"
 
 @pytest.fixture(scope="module")
 def wary(tmp_path_factory):
-    """The shipped network, with a threshold that takes every sentence for a possible embolus."""
+    """The shipped networks, with thresholds that see an embolus wherever one is spoken of."""
     shipped, folder = bundle.load(), tmp_path_factory.mktemp("wary")
-    thresholds = shipped.manifest.thresholds.model_copy(update={"embolism": 0.0})
+    thresholds = shipped.manifest.thresholds.model_copy(update={"caution": 50.0})
     bundle.seal(shipped.files, "wary", thresholds, {}).save(folder)
     return folder
 
 
 def test_changes_are_listed_with_their_source_and_made_safe_for_a_terminal(wary):
-    text = "FINDINGS:\nNo pulmonary embolism.\nThe liver is fatty \x1b[2J."
+    text = "FINDINGS:\nNo pulmonary embolism \x1b[2J."
     done = running.run("compare", wary, "shipped", stdin=oru(text))
     assert done.returncode == 0
     assert done.stdout.decode().strip().split("\n") == [
-        "== Leaves pulmonary arteries: 1 ==",
-        "The liver is fatty \ufffd[2J.",
-        f"  upper-abdomen, {ARTERIES} -> upper-abdomen",
+        "== Changes embolism status: 1 ==",
+        "No pulmonary embolism \ufffd[2J.",
+        "  present -> absent",
         "  standard input, message 1 (A100)",
     ]
-    assert b"1 reports, 2 sentences" in done.stderr
+    assert b"1 reports, 1 sentences" in done.stderr
 
 
 def test_pulmonary_arteries_come_first_and_a_rejection_is_not_silent(tmp_path):
@@ -46,7 +46,7 @@ def test_pulmonary_arteries_come_first_and_a_rejection_is_not_silent(tmp_path):
 
 def test_a_dropped_sentence_is_a_change_and_a_new_order_is_not(engine):
     (result,) = engine.convert(oru())
-    embolus, lungs, _ = result.sentences
+    embolus, lungs, *_ = result.sentences
     both = lungs._replace(sections=("lungs-airways", "pleura"))
     first = result._replace(sentences=(embolus, both))
     second = result._replace(sentences=(both._replace(sections=both.sections[::-1]),))

@@ -44,7 +44,7 @@ def test_every_input_gets_a_line_a_count_and_a_place(tmp_path):
     (tmp_path / "a.hl7").write_bytes(b"\r".join([oru(), message(msh(f9="ADT^A01")), BROKEN]))
     (tmp_path / "b.csv").write_text("id,text\nr1,No clot.\nr2,No clot, no fluid.\nr3,\n")
     rejects = tmp_path / "rejects.hl7"
-    stdin = oru(f4="1^CT head")
+    stdin = oru(f4="1^MR head")
     done = run("convert", tmp_path, "-", "--to", "json", "--rejects", rejects, stdin=stdin)
     lines = [orjson.loads(line) for line in done.stdout.splitlines()]
     assert [line["reason"] or line["outcome"] for line in lines] == [

@@ -16,7 +16,7 @@ from tests.support.running import eventually
 
 #: Each report's conclusion holds its place in the feed, and so do both of its outputs.
 SERIAL = re.compile(rb"Serial (\d+)\.")
-HEAD_CT = "70450^CT HEAD^C4"
+BRAIN_MR = "70551^MR BRAIN^C4"
 _EXAMS_AT_ONCE = 7
 _STATUSES = "PFC"
 
@@ -64,7 +64,7 @@ def report(serial):
     version, exam = divmod(place, _EXAMS_AT_ONCE)
     name = f"{wave}x{exam}"
     text = f"{messages.REPORT} Serial {serial}."
-    code = messages.CTPA if exam else HEAD_CT
+    code = messages.CTPA if exam else BRAIN_MR
     return name.encode(), messages.oru(text, f"A{name}", _STATUSES[version], f"P{name}", f4=code)
 
 

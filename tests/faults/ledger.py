@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from itertools import chain
 from typing import NamedTuple
 
-from tests.faults.feed import BOMB, HEAD_CT, POISON, SERIAL, consumer_line
+from tests.faults.feed import BOMB, BRAIN_MR, POISON, SERIAL, consumer_line
 
 
 class Balance(NamedTuple):
@@ -66,7 +66,7 @@ def _due(kafka, value):
     elif b"|ORU^R01|" in value:
         for _ in range(value.count(b"\rOBR|")):
             yield kafka.reports_topic, _serial(value)
-            if HEAD_CT.encode() not in value:
+            if BRAIN_MR.encode() not in value:
                 yield kafka.pulmonary_arteries_topic, _serial(value)
 
 

@@ -32,7 +32,7 @@ def sent_on(result):
 def assert_same_report(result):
     written, again = sent_on(result)
     assert [getattr(again, name) for name in KEPT] == [getattr(result.report, n) for n in KEPT]
-    assert again.text.endswith(result.report.text)
+    assert again.text == result.report.text
     return written
 
 
@@ -45,6 +45,7 @@ def test_the_sections_come_first_and_the_whole_report_follows(convert):
     assert [found[5] for found in segments if found[3:4] and found[3].startswith("pulmonary-")] == [
         "PULMONARY ARTERIES:",
         "An embolus fills the left lower lobe pulmonary artery.",
+        "Impression: Left lower lobe embolism.",
         "",
     ]
 
@@ -67,7 +68,7 @@ def test_the_senders_version_is_kept(convert, version):
 
 def test_an_unsectioned_report_keeps_its_text_and_its_impression(convert):
     body = [obx("No bleed."), obx("Normal.", code="X&IMP")]
-    (result,) = convert(message(msh(), pid(), obr(f4="70450^CT HEAD^C4"), *body))
+    (result,) = convert(message(msh(), pid(), obr(f4="70551^MR BRAIN^C4"), *body))
     (again,) = convert(assert_same_report(result))
     assert (again.outcome, again.conclusion) == (Outcome.UNSECTIONED, "Normal.")
     assert again.report.text == result.report.text

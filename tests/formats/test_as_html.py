@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from radsect.formats import as_html
 from radsect.formats.fhir import SILENCE
-from radsect.report import FLAGS
+from radsect.sentence import FLAGS
 from tests.support import messages
 from tests.support.messages import oru
 

@@ -6,9 +6,11 @@ import orjson
 import pytest
 
 import radsect
-from radsect.current import versions
+from radsect.current import resources as versions
 from radsect.formats import fhir, fhir_reader
-from radsect.report import FLAGS, REVIEW_REASONS, SECTIONS, PlainText, Sentence, Status
+from radsect.report import REVIEW_REASONS, PlainText, Status
+from radsect.sections import SECTIONS
+from radsect.sentence import FLAGS, Sentence
 from tests.hapi import drivers
 from tests.support import messages, resources
 from tests.support.messages import REPORT, oru

@@ -22,7 +22,7 @@ from tests.support.reading import exam, report
 )
 def test_time_keeps_its_precision_and_gets_the_sites_zone(sent, meant):
     found = report(exam(f7=sent))
-    assert (found.effective, found.unreadable_time) == (meant, False)
+    assert (found.effective, found.review) == (meant, ())
 
 
 def test_zone_of_msh_7_comes_before_the_sites():
@@ -39,4 +39,4 @@ def test_issued_is_left_out_without_a_time():
 @pytest.mark.parametrize("sent", ["20260230", "04032026", "03/04/2026", "00000000", "202603042515"])
 def test_unreadable_time_is_left_out_and_marked(sent):
     found = report(exam(f7=sent))
-    assert (found.effective, found.unreadable_time) == ("", True)
+    assert (found.effective, found.review) == ("", ("unreadable-time",))

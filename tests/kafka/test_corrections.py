@@ -6,7 +6,7 @@ import pytest
 
 from radsect.errors import SetupError
 from radsect.kafka import corrections
-from radsect.report import SECTIONS
+from radsect.sections import SECTIONS
 from tests.support.messages import oru
 
 SCHEMA = orjson.loads((files("radsect_schemas") / "json/correction.schema.json").read_bytes())
@@ -32,7 +32,8 @@ def test_a_record_follows_the_schema_and_its_key_is_only_a_place(topics, result)
     corrections.write(topics.settings, corrections.of(result, 0, ("pleura",), "first"))
     (record,) = topics.read(topics.settings.corrections_topic)
     jsonschema.validate(record.json(), SCHEMA)
-    assert record.json().keys() == SCHEMA["properties"].keys()
+    status = corrections.StatusCorrection.model_fields
+    assert record.json().keys() | status.keys() == SCHEMA["properties"].keys()
     assert SCHEMA["$defs"]["sections"]["items"]["enum"] == list(SECTIONS)
     assert record.key == f"{result.report.id}:{result.sentences[0].start}-{result.sentences[0].end}"
 
@@ -40,7 +41,7 @@ def test_a_record_follows_the_schema_and_its_key_is_only_a_place(topics, result)
 @pytest.mark.parametrize(
     ("value", "cause"),
     [
-        (b'{"format": 2, "text": "embolus"}', "has format 2, and this radsect reads up to 1"),
+        (b'{"format": 3, "text": "embolus"}', "has format 3, and this radsect reads up to 2"),
         (b'{"format": 1, "text": "embolus"}', "is not a correction"),
         (b"embolus", "is not a correction"),
     ],
@@ -53,3 +54,15 @@ def test_a_record_that_cannot_be_read_is_refused_until_it_is_deleted(topics, val
     assert "embolus" not in str(refusal.value)
     topics.send([None], b"key", topic)
     assert corrections.read_all(topics.settings) == []
+
+
+def test_a_record_of_format_1_opens_whole(topics, released):
+    program = (
+        "import radsect; from radsect.edges import corrections\n"
+        "(result,) = radsect.convert('FINDINGS: A cyst. Liver: It is fatty. No clot.')\n"
+        "print(corrections.of(result, 1, ('pleura',), 'first').model_dump_json())"
+    )
+    stored = released.python("-c", program)
+    topics.send([stored.strip()], b"key", topics.settings.corrections_topic)
+    (read,) = corrections.read_all(topics.settings)
+    assert orjson.loads(read.model_dump_json()) == orjson.loads(stored) | {"exam": "chest-ct"}

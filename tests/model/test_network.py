@@ -1,44 +1,35 @@
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
-from radsect.model import bundle, decisions, network
-from radsect.model.bundle import Thresholds
-from radsect_training.data import labelled, voices
+import radsect
+from radsect.model import network, vectors
+from radsect_training.data import voices
 from tests.support.running import run
 
 
-def test_ever_new_words_neither_grow_the_table_nor_change_a_score(monkeypatch):
-    monkeypatch.setattr(network, "_MOST_WORDS", 300)
-    scorer = network.Model(bundle.load())
-    report = [("A calcified granuloma lies in the lingula.", "Lungs")]
-    expected = scorer.score([report])
+def test_ever_new_words_neither_grow_the_table_nor_change_a_result(monkeypatch):
+    monkeypatch.setattr(vectors, "_MOST_WORDS", 300)
+    engine = radsect.Engine()
+    lexicon = engine._pipeline.model._networks._vectors._lexicon
+    report = "Lungs: A calcified granuloma lies in the lingula. No embolus."
+    expected = engine.convert(report)
     for batch in range(20):
         words = ["".join(chr(97 + int(digit)) for digit in f"{batch}{n:03}") for n in range(200)]
-        scorer.score([[(" ".join(words), "")]])
-        assert len(scorer._lexicon.tokens) < 600
-        assert np.array_equal(scorer.score([report]), expected)
+        engine.convert(" ".join(words))
+        assert len(lexicon.tokens) < 600
+        assert engine.convert(report) == expected
 
 
-def test_a_long_report_scores_the_same_in_parts(monkeypatch):
-    scorer = network.Model(bundle.load())
-    reports = labelled.for_model(report.sentences for report in voices.held_out_reports()[:20])
-    reports = [[], [sentence for report in reports for sentence in report], *reports]
-    whole = scorer.score(reports)
-    monkeypatch.setattr(network, "_MOST_TOKENS", 200)
-    assert np.array_equal(scorer.score(reports), whole)
-
-
-def test_a_possible_embolus_joins_pulmonary_arteries_and_is_flagged():
-    scores = np.full((1, decisions.COLUMNS), -9, np.float32)
-    lungs = decisions.SLUGS.index("lungs-airways")
-    scores[0, [lungs, decisions.MEMBER.start + lungs]] = 9
-    scores[0, decisions.EMBOLISM] = -1
-    ((filed, _, flags),) = decisions.decide(scores, Thresholds(embolism=0.1))
-    assert filed == ("lungs-airways", "pulmonary-arteries")
-    assert flags == ("low-confidence", "possible-embolism")
+def test_long_reports_give_the_same_results_in_parts(engine, monkeypatch):
+    texts = [report.text for report in voices.held_out_reports()[:20]]
+    texts = ["FINDINGS:", "\n".join(texts), *texts]
+    whole = list(engine.convert_many(texts))
+    monkeypatch.setattr(network, "_MOST_CHARACTERS", 1000)
+    monkeypatch.setattr(network, "_MOST_PLACES", 50)
+    monkeypatch.setattr(network, "_MOST_SUSPECTS", 3)
+    assert list(engine.convert_many(texts)) == whole
 
 
 @pytest.mark.slow

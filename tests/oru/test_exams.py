@@ -1,6 +1,6 @@
 import pytest
 
-from radsect.report import Exam
+from radsect.exam import Exam
 from tests.support.reading import exam, report
 
 CHEST_CT = """
@@ -29,19 +29,48 @@ UNKNOWN = """
 """
 
 
-def cases(table, kind):
-    return [(code.strip(), kind) for line in table.strip().split("\n") for code in line.split(";")]
+SECTIONED = {
+    "chest-ct": "^CTPA; 71275; ^HRCT",
+    "head-ct": "^CT head without contrast; CTHEAD; ^CTA head and neck; 70450^^CPT; ^CT sinuses",
+    "abdomen-pelvis-ct": "^CT abdomen/pelvis; ^CT KUB; 74177^^C4; ^CT A/P; ^CT urogram",
+    "chest-abdomen-pelvis-ct": "^CT chest/abdomen/pelvis; ^CT C/A/P; ^CT TAP; ^CT CAP",
+    "head-chest-abdomen-pelvis-ct": "^CT NECKCHEST ABD; ^CT NCAP",
+    "chest-radiograph": "^XR chest; XRCHEST; ^Chest 2 views; 71045^Chest 1V^C4; ^Portable chest",
+}
+
+
+def codes(table):
+    return [code.strip() for line in table.strip().split("\n") for code in line.split(";")]
+
+
+def exam_of(code, **site):
+    return report(exam(f4=code), **site).exam
+
+
+@pytest.mark.parametrize("code", codes(CHEST_CT))
+def test_a_ct_of_the_chest_is_known_by_any_of_its_names(code):
+    assert exam_of(code).is_chest_ct
+
+
+@pytest.mark.parametrize("code", codes(OTHER_IMAGING))
+def test_plain_evidence_makes_an_exam_something_else(code):
+    assert not exam_of(code).is_chest_ct
+    assert not exam_of(code).is_in_doubt
+
+
+@pytest.mark.parametrize("code", codes(UNKNOWN))
+def test_a_code_that_may_cover_the_chest_leaves_the_text_to_decide(code):
+    assert exam_of(code).is_in_doubt
 
 
 @pytest.mark.parametrize(
-    ("code", "kind"),
-    cases(CHEST_CT, Exam.CHEST_CT)
-    + cases(OTHER_IMAGING, Exam.OTHER_IMAGING)
-    + cases(UNKNOWN, Exam.UNKNOWN),
+    ("name", "code"), [(name, code) for name, table in SECTIONED.items() for code in codes(table)]
 )
-def test_only_plain_evidence_makes_an_exam_something_else(code, kind):
-    assert report(exam(f4=code)).exam is kind
+def test_a_code_gives_the_exams_regions(name, code):
+    assert exam_of(code) == Exam.named(name)
+    assert exam_of(code).name == name
 
 
-def test_sites_own_code_is_a_chest_ct():
-    assert report(exam(f4="417^CT head etc"), chest_ct_codes=[417]).exam is Exam.CHEST_CT
+def test_a_sites_own_codes_come_first():
+    assert exam_of("417^CT head etc", chest_ct_codes=[417]).is_chest_ct
+    assert exam_of("418^CT head", exam_codes="418=abdomen-ct") == Exam.named("pelvis-ct")

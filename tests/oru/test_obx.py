@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.messages import lines, obx
-from tests.support.reading import exam, fates, layout, report, text
+from tests.support.reading import exam, fates, report, text
 
 UID = "1.2.840.113619.2.55.3.1234"
 
@@ -26,10 +26,10 @@ def test_empty_and_null_values_are_blank_lines():
         ("1^Clinical report", "2^Conclusion", "3^Addendum"),
     ],
 )
-def test_obx_3_marks_the_parts(codes):
+def test_obx_3_marks_the_parts(engine, codes):
     sent = ["No clot.", "Normal.", "One clot."]
     data = exam(*(obx(line, code=code) for line, code in zip(sent, codes, strict=True)))
-    assert layout(data)[1] == "Addendum: One clot.\n\nNormal."
+    assert engine.convert(data)[0].conclusion == "Addendum: One clot.\n\nNormal."
     assert [part for _, part in report(data).marks] == ["impression", "addendum"]
 
 
@@ -95,7 +95,7 @@ def test_text_outside_obx_5_is_rejected(segment):
     assert fates(exam(segment)) == ["bad-segment"]
 
 
-def test_deleted_lines_are_labelled_and_give_no_sentence():
+def test_deleted_lines_are_labelled_and_give_no_sentence(engine):
     data = exam(
         *lines("FINDINGS:\nThe lungs are clear."),
         obx("No embolus.", status="D"),
@@ -105,4 +105,10 @@ def test_deleted_lines_are_labelled_and_give_no_sentence():
     )
     assert report(data).text.endswith("Embolism.\n[deleted] No embolus.\n[deleted] Normal study.")
     assert report(data).status == "final"
-    assert layout(data) == (["The lungs are clear.", "An embolus."], "Embolism.")
+    (result,) = engine.convert(data)
+    assert [one.text for one in result.sentences] == [
+        "The lungs are clear.",
+        "An embolus.",
+        "Embolism.",
+    ]
+    assert result.conclusion == "Embolism."

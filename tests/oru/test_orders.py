@@ -5,7 +5,7 @@ from tests.support.messages import message, msh, obr, obx, pid, segment
 from tests.support.reading import fates, read, report
 
 CHEST, HEAD = obr(f3="A1"), obr(f3="A2", f4="1^CT head")
-LAB = obr(f3="L1", f4="2^D-dimer", f24="LAB")
+LAB = obr(f3="L1", f4="2^Plasma D-dimer", f24="LAB")
 CLOT, BLEED = obx("An embolus."), obx("No bleed.")
 
 

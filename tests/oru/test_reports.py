@@ -5,7 +5,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from radsect import limits
-from radsect.report import Exam
 from tests.oru.test_documents import A_PDF, PDF, RTF, TEXT, encoded
 from tests.support.messages import REPORT, lines, message, msh, obr, obx, oru, pid, segment
 from tests.support.reading import exam, fates, read, report
@@ -51,8 +50,38 @@ def test_laboratory_result_is_skipped(service, segments):
         ("", "", [obx("An embolus.")]),
     ],
 )
-def test_unfamiliar_exam_is_not_skipped_on_thin_evidence(code, service, segments):
-    assert report(exam(*segments, f4=code, f24=service)).exam is Exam.UNKNOWN
+def test_unfamiliar_exam_is_not_skipped_on_thin_evidence(engine, code, service, segments):
+    (result,) = engine.convert(exam(*segments, f4=code, f24=service))
+    assert result.published or result.reason == "unknown-document"
+
+
+@pytest.mark.parametrize("service", ["", "LAB", "OTH", "CH"])
+def test_the_text_alone_can_show_that_a_message_is_imaging(engine, service):
+    (result,) = engine.convert(exam(*lines(), f4="X1", f24=service))
+    assert (result.embolism, "unknown-exam" in result.review) == ("present", True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Seen on the ward at the team's request. Mood is low and sleep is poor.\n"
+        "She denies thoughts of self-harm.\nIMPRESSION: Adjustment disorder.\nPLAN: Review Friday.",
+        "GROSS: Two tan cores of tissue, 12 mm each, in formalin.\n"
+        "MICROSCOPY: Sections show glands lined by atypical cells.\nDIAGNOSIS: Adenocarcinoma.",
+    ],
+)
+def test_another_services_prose_is_not_published(engine, text):
+    (result,) = engine.convert(exam(*lines(text), f4="X1", f24=""))
+    assert result.reason in ("not-radiology", "unknown-document")
+
+
+@pytest.mark.parametrize(
+    ("sent", "fate"), [("T", "not-production"), ("d^T", "not-production"), ("", REPORT)]
+)
+def test_only_production_messages_are_read_unless_the_site_admits_others(sent, fate):
+    data = message(msh(f11=sent), pid(), obr(), *lines())
+    assert fates(data) == [fate]
+    assert fates(data, processing_ids="P,T,D") == [REPORT]
 
 
 def test_chest_ct_is_read_whatever_obr_24_says():
@@ -65,12 +94,20 @@ def test_chest_ct_is_read_whatever_obr_24_says():
         (pid("9^^^SSA^SS~007^^^H&1.2&ISO^MR"), "007"),
         (pid("K7^^^H^PI~K8"), "K7"),
         (pid("^^^H^MR~K\\T\\8"), "K&8"),
+        (pid("5^^^OTHER^MR~6^^^GENERAL^PI"), "6"),
+        (pid("5^^^GENERAL^AN~6^^^GENERAL^MR"), "6"),
+        (pid("123-45-6789^^^GENERAL^SS"), ""),
         ("PID|1|OLD7", "OLD7"),
         ('PID|1||""', ""),
     ],
 )
 def test_patient_is_the_medical_record_number(sent, found):
     assert report(message(msh(), sent, obr())).patient_id == found
+
+
+def test_a_site_names_the_authority_of_its_record_numbers():
+    data = message(msh(), pid("5^^^GENERAL^MR~6^^^REGION^PI"), obr())
+    assert report(data, patient_authority="region").patient_id == "6"
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ def test_demo_shows_a_sectioned_report_and_the_example_service():
     assert done.returncode == 0, done.stderr
     assert "As dictated" in output
     assert "Upper abdomen" in output
-    assert "final: Thrombus fills the right lower lobe artery" in output
-    assert "not mentioned; read the report" in output
+    assert "final, embolism present: ALERT" in output
+    assert "embolism not-mentioned: no alert" in output
 
 
 def test_without_java_the_demo_says_so_and_points_to_convert(tmp_path):

@@ -1,18 +1,28 @@
-"""Reads messages as far as the reader takes them, without the model."""
+"""Reads messages as far as their reports' fields and text."""
+
+from functools import cache
 
 from radsect.hl7 import envelope
+from radsect.model import bundle
+from radsect.model.reader import Reader
 from radsect.oru import reports
+from radsect.pipeline import Pipeline
 from radsect.report import Report
 from radsect.site import Site
-from radsect.text import headings, parts
 from tests.support.messages import message, msh, obr, pid
 
-recognise = headings.recogniser({})
+
+def _site(settings):
+    return Site(**{"timezone": "America/New_York"} | settings)
+
+
+@cache
+def _model():
+    return Reader(bundle.load())
 
 
 def read(data, **site):
-    site = Site(**{"timezone": "America/New_York"} | site)
-    return [found for one in envelope.split(data) for found in reports.read(one, site)]
+    return [found for one in envelope.split(data) for found in reports.read(one, _site(site))]
 
 
 def exam(*segments, **obr_fields):
@@ -32,10 +42,5 @@ def text(*segments):
 
 def fates(data, **site):
     """Each report's text, or the reason that it has none."""
-    return [one.text if isinstance(one, Report) else one.reason for one in read(data, **site)]
-
-
-def layout(data):
-    """The sentences that go to the model, and the conclusion."""
-    found = parts.lay_out(report(data), recognise)
-    return [passage.text for passage in found.passages], found.conclusion
+    done = Pipeline(_model(), _site(site)).process(list(envelope.split(data)))
+    return [one.reason or one.report.text for results in done for one in results]

@@ -1,4 +1,3 @@
-import re
 import textwrap
 
 import pytest
@@ -7,12 +6,15 @@ from hypothesis import strategies as st
 
 from radsect import limits
 from radsect.errors import Rejection
-from radsect.text import headings, sentences
+from radsect.report import Report
+from radsect.text import furniture, outline
+from radsect.text.headings import Headings
+
+HEADINGS = Headings({})
 
 
 def cut(text):
-    spans = sentences.split(text, headings.part_of)
-    return [" ".join(text[start:end].split()) for start, end, part in spans if part is None]
+    return [one.text for one in outline.of(Report("", text), HEADINGS).pieces if not one.part]
 
 
 @pytest.mark.parametrize(
@@ -68,7 +70,10 @@ def test_full_stops_end_only_sentences(expected):
             ["It makes a mild impression on the trachea."],
         ),
         ("It makes a mild\nimpression.", ["It makes a mild impression."]),
-        ("Pulmonary embolism:\nNone.", ["Pulmonary embolism: None."]),
+        ("Pulmonary embolism:\nNone.", ["None."]),
+        ("There is no\n\nPage 1 of 2\n\nembolus.", ["There is no embolus."]),
+        ("[ ] Embolus\n[X] No embolus", ["No embolus"]),
+        ("Embolus: Yes [ ] No [X]", ["Embolus: No"]),
         ("-----\nNo clot.\n=====", ["No clot."]),
     ],
 )
@@ -97,19 +102,20 @@ FRAGMENTS = [
     *'.:-?!)("*•,',
     *[" ", " ", " ", "\n", "\n\n", "\t", "\u00a0", "\x0c"],
 ]
-LIST_MARKER = re.compile(r"\s*(?:[•·●▪◦]|[-–—*]+|\(?(?:\d\d?|[a-h])\)|\d\d?\.)?\s*")
 
 
 @settings(max_examples=3000)
 @given(st.lists(st.sampled_from(FRAGMENTS), max_size=30).map("".join) | st.text(max_size=60))
 def test_every_character_lands_in_one_sentence_or_heading_or_is_a_list_marker(text):
+    shape = outline.of(Report("", text), HEADINGS)
+    left = furniture.blanked(text, shape.blanks)
     position = 0
-    for start, end, _ in sentences.split(text, headings.part_of):
-        assert position <= start < end
-        assert text[start:end] == text[start:end].strip()
-        assert LIST_MARKER.fullmatch(text[position:start])
-        position = end
-    assert not text[position:].strip()
+    for piece in shape.pieces:
+        assert position <= piece.start < piece.end
+        assert left[position : piece.start].strip() == piece.marker
+        assert left[piece.start : piece.end].split() == piece.text.split()
+        position = piece.end
+    assert not left[position:].strip()
 
 
 @pytest.mark.parametrize(

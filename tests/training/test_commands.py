@@ -7,8 +7,10 @@ import orjson
 import pytest
 
 import radsect
+from radsect.exam import CHEST_CT
 from radsect.model import bundle
-from radsect.report import SECTIONS
+from radsect.sections import SECTIONS
+from radsect.sentence import Assertion
 from radsect_training.data import labelled, voices
 from radsect_training.data.labelled import Label
 from tests.support import running
@@ -25,17 +27,19 @@ WIRES = [
     )
     for how in ("are intact", "are in place", "are noted", "are present", "are unchanged")
 ]
+# It has no heading for the heart.
+HEADINGS = SECTIONS | {"mediastinum-nodes": "Mediastinum", "cardiovascular": "Mediastinum"}
 UNSEEN = "FINDINGS: Wires from an earlier sternotomy remain aligned."
 
 
 def headed_reports(count):
     rng = random.Random(0)
-    reports = [
-        r for name in ("us-community", "uk-district", "pakistani") for r in voices.read(name)
-    ]
-    for labels in reports[:count]:
-        found = [x for x in labels if x.sections != ("other",) and "stern" not in x.text.lower()]
-        lines = [f"{SECTIONS[x.sections[0]].upper()}: {x.text}" for x in found]
+    names = ("us-community", "uk-district", "pakistani")
+    drafts = [draft for name in names for draft in voices.read(f"chest/{name}")]
+    for draft in drafts[:count]:
+        found = [x for x in voices.as_report("", draft).sentences if x.sections]
+        found = [x for x in found if x.sections != ("other",) and "stern" not in x.text.lower()]
+        lines = [f"{HEADINGS[x.sections[0]].upper()}: {x.text}" for x in found]
         lines += [f"Gadgets: {rng.choice(WIRES)}", "Whatnots: Nothing to add."]
         yield "\n".join(["FINDINGS:", *lines])
 
@@ -63,6 +67,7 @@ def test_train_lists_unmapped_headings_and_warns_of_patient_text(trained):
     _, _, output = trained
     assert "100 headed reports" in output
     assert "'Whatnots': 100 sentences" in output
+    assert "No heading names Cardiovascular, and 'Mediastinum' holds" in output
     assert "can hold some of it" in output
 
 
@@ -78,7 +83,11 @@ def test_a_site_teaches_a_convention_that_the_shipped_model_does_not_follow(trai
     assert before.sentences[0].sections[0] == "soft-tissues-bones"
     assert after.sentences[0].sections[0] == "lines-tubes"
     assert after.model.version == "2"
-    assert {path.name for path in (folder / "v2").iterdir()} == {*bundle.FILES, bundle.MANIFEST}
+    assert {path.name for path in (folder / "v2").iterdir()} == {
+        path.name for path in bundle.SHIPPED.iterdir()
+    }
+    (heart,) = radsect.Engine(model=folder / "v2").convert("FINDINGS: The heart is enlarged.")
+    assert heart.sentences[0].sections == ("cardiovascular",)
 
 
 def test_the_same_seed_gives_the_same_model(trained):
@@ -98,18 +107,20 @@ def test_export_refuses_a_model_that_is_worse_on_the_sites_reports_unless_forced
     refused = running.run(*line, "--out", tmp_path / "out")
     assert refused.returncode == 1
     assert b"WORSE modified on the site's" in refused.stdout
+    assert b"from lines-tubes to soft-tissues-bones" in refused.stdout
     assert not (tmp_path / "out").exists()
     assert running.run(*line, "--out", tmp_path / "out", "--force").returncode == 0
 
 
+@pytest.mark.slow
 def test_export_refuses_a_model_that_loses_embolism_recall(tmp_path):
     shipped = bundle.load()
-    deaf = shipped.manifest.thresholds.model_copy(update={"embolism": 1.0, "second_section": 0.99})
+    deaf = shipped.manifest.thresholds.model_copy(update={"caution": -8.0})
     bundle.seal(shipped.files, "deaf", deaf, {}).save(tmp_path / "deaf")
     (tmp_path / "deaf/held-out.jsonl").touch()
     done = running.run("export", tmp_path / "deaf", "--out", tmp_path / "out", "--version", "4")
     assert done.returncode == 1
-    assert b"WORSE embolism recall" in done.stdout
+    assert b"WORSE emboli called" in done.stdout
 
 
 def test_train_refuses_reports_without_headings(tmp_path):
@@ -121,14 +132,22 @@ def test_train_refuses_reports_without_headings(tmp_path):
 
 def test_evaluate_gives_scores_errors_and_a_page_in_which_markup_is_text(tmp_path):
     labels = [
-        Label("No pulmonary embolism.", ("pulmonary-arteries",), embolism=True),
+        Label("No pulmonary embolism.", ("pulmonary-arteries",), assertion=Assertion.ABSENT),
         Label("The liver is <b>fatty</b>.", ("pleura",)),
     ]
-    labelled.write(tmp_path / "gold.jsonl", [labelled.as_prose("r1", labels)])
+    labelled.write(
+        tmp_path / "gold.jsonl",
+        [
+            labelled.LabelledReport(
+                "r1", " ".join(x.text for x in labels), labels, CHEST_CT, "present"
+            )
+        ],
+    )
     done = running.run("evaluate", tmp_path / "gold.jsonl", "--html", tmp_path / "page.html")
     output, page = done.stdout.decode(), (tmp_path / "page.html").read_text()
     assert "modified         50.0% (1/2;" in output
     assert "embolism recall  100.0% (1/1;" in output
+    assert "status           0.0% (0/1;" in output
     assert "r1: pleura -> upper-abdomen" in output
     assert "&lt;b&gt;fatty" in page
     assert all(part in page for part in ("Confusion matrix", "Reliability", "against coverage"))
@@ -143,7 +162,9 @@ def test_evaluate_names_the_line_of_a_bad_label(tmp_path):
 
 
 def test_the_corpus_check_finds_a_reworded_copy_and_nothing_else(tmp_path):
-    own = next(x for r in voices.read("us-academic") for x in r if x.text.count(" ") > 20)
+    own = next(
+        x for r in voices.read("chest/us-academic") for x in r.labels if x.text.count(" ") > 20
+    )
     copy = own._replace(text=own.text.upper().replace(" ", " also ", 1))
     fresh = Label(
         "Seven quite different words follow one another here for no good reason.", ("other",)

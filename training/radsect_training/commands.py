@@ -1,6 +1,7 @@
 """`radsect train`, `evaluate` and `export`."""
 
 import sys
+from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -9,11 +10,15 @@ import orjson
 
 from radsect.commands.convert import PATHS
 from radsect.errors import SetupError
-from radsect.files import inputs
+from radsect.files import inputs, spool
 from radsect.kafka import corrections
 from radsect.model import bundle
+from radsect.model.reader import Reader
+from radsect.pipeline import Pipeline
 from radsect.process.options import command
-from radsect_training.data import harvest, labelled, overlap, voices
+from radsect.report import Outcome
+from radsect.sections import SECTIONS
+from radsect_training.data import harvest, labelled, overlap, reviewed, voices
 from radsect_training.judge import gate, scoring
 from radsect_training.judge.evaluation import Evaluation
 from radsect_training.settings import EvaluateSettings, ExportSettings, TrainSettings
@@ -36,17 +41,23 @@ def train(settings: TrainSettings, paths: tuple[Path, ...]) -> None:
         raise SetupError('training needs torch: run `pip install ".[train]"` in the checkout')
     _require_new(settings.out)
     base = bundle.load(settings.model)
-    reviewed = corrections.read_all(settings) if settings.corrections else []
+    pipeline = Pipeline(Reader(base), settings)
+    decisions = corrections.read_all(settings) if settings.corrections else []
     own = {heading: tuple(slugs.split("+")) for heading, slugs in settings.heading_sections.items()}
-    found = harvest.gather(inputs.read(paths, settings, settings.charset), settings, own)
-    _describe(found, len(reviewed))
-    if len(found.reports) < _FEWEST_REPORTS and not reviewed:
+    found = harvest.gather(
+        spool.current(_versions(paths, settings, pipeline)), settings.headings, own
+    )
+    _describe(found, len(decisions))
+    if len(found.drafts) < _FEWEST_REPORTS and not decisions:
         raise SetupError(
             f"training needs {_FEWEST_REPORTS} reports with anatomical headings, or corrections"
         )
+    if base.manifest.format < bundle.FORMAT:
+        click.echo("--model is of format 1, so its conventions are learnt afresh from this input.")
     from radsect_training.learn.adapt import adapt  # Importing torch takes seconds.
 
-    candidate = adapt(base, found.reports.values(), reviewed, settings.epochs, settings.seed)
+    corrected = reviewed.drafts(decisions, pipeline.results_of)
+    candidate = adapt(base, found.drafts, corrected, settings.epochs, settings.seed)
     settings.out.mkdir(mode=0o700, parents=True, exist_ok=True)
     candidate.bundle.save(settings.out)
     labelled.write(settings.out / HELD_OUT, candidate.held_out)
@@ -55,13 +66,29 @@ def train(settings: TrainSettings, paths: tuple[Path, ...]) -> None:
     click.echo(f"{_PRIVACY}\nNext: radsect export {settings.out} --out FOLDER --version VERSION")
 
 
-def _describe(found: harvest.Harvest, reviewed: int) -> None:
-    for complaint in found.complaints:
-        click.echo(complaint, err=True)
+def _versions(
+    paths: tuple[Path, ...], settings: TrainSettings, pipeline: Pipeline
+) -> Iterator[spool.Spooled]:
+    for batch in inputs.batches(inputs.read(paths, settings, settings.charset)):
+        for item, results in zip(
+            batch, pipeline.process([one.content for one in batch]), strict=True
+        ):
+            for result in results:
+                if result.outcome is Outcome.REJECTED:
+                    click.echo(f"{item.place}: {result.reason}: {result.detail}", err=True)
+            yield from filter(None, map(spool.spooled, results))
+
+
+def _describe(found: harvest.Harvest, corrections_read: int) -> None:
     click.echo(
-        f"{len(found.reports)} headed reports and {reviewed} corrections. Left out: "
-        f"{found.unheaded} with no anatomical heading, {len(found.complaints)} rejected."
+        f"{len(found.drafts)} headed reports and {corrections_read} corrections. Left out: "
+        f"{found.unheaded} with no anatomical heading."
     )
+    for (heading, slug), count in found.combined.most_common(_MOST_LISTED):
+        click.echo(
+            f"No heading names {SECTIONS[slug]}, and {heading!r} holds {count} of its sentences, "
+            "so that heading is taken as a combined one."
+        )
     if found.unmapped:
         click.echo(f"{len(found.unmapped)} headings name no section; see --heading-sections:")
     for heading, count in found.unmapped.most_common(_MOST_LISTED):
@@ -81,17 +108,17 @@ def evaluate(settings: EvaluateSettings, files: tuple[Path, ...]) -> None:
         [r for file in files for r in labelled.read(file)] if files else voices.held_out_reports()
     )
     texts = [label.text for report in reports for label in report.sentences if label.accepted]
-    if not texts:
-        raise SetupError("there are no labelled sentences to score")
+    if not (texts or any(report.embolism or report.passages for report in reports)):
+        raise SetupError("there are no labelled sentences, statuses or passages to score")
     if settings.check_corpus:
-        corpus = [label.text for labels in voices.training_reports() for label in labels]
+        corpus = [label.text for draft in voices.training_drafts() for label in draft.labels]
         pairs = list(overlap.near_duplicates(texts, corpus))
         for theirs, ours in pairs:
             click.echo(f"{theirs!r} is like the corpus's {ours!r}")
         click.echo(f"{len(pairs)} near-duplicates of {overlap.SHORTEST_WORDS} words or more")
         sys.exit(1 if pairs else 0)
     model = bundle.load(settings.model)
-    evaluation = Evaluation(model.identity, scoring.judge(model, reports))
+    evaluation = Evaluation(model.identity, scoring.judge(model, reports, settings.bare_text))
     if settings.html:
         settings.html.write_text(evaluation.html(), "utf-8")
     if settings.as_json:

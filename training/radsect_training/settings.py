@@ -8,7 +8,8 @@ from pydantic import Field, field_validator
 from radsect.files.inputs import InputSettings
 from radsect.kafka.settings import KafkaSettings
 from radsect.process.settings import LocalZone, ModelSettings, Settings
-from radsect.report import MODEL_VERSION, SECTIONS
+from radsect.report import MODEL_VERSION
+from radsect.sections import SECTIONS
 from radsect.site import KeyValuePairs
 
 
@@ -33,6 +34,7 @@ class EvaluateSettings(Settings):
     model: Path | None = Field(None, description="A model bundle, in place of the shipped one.")
     html: Path | None = Field(None, description="Also write a page with tables and plots.")
     as_json: bool = Field(False, alias="json", description="Print only the scores, as JSON.")
+    bare_text: bool = Field(False, description="Do not tell the model each report's exam.")
     check_corpus: bool = Field(
         False, description="Instead, list sentences that the corpus nearly repeats. Exits 1 if any."
     )

@@ -14,12 +14,15 @@ import orjson
 from radsect import terminal
 from radsect.commands import convert, jobs
 from radsect.commands.settings import CompareSettings
+from radsect.exam import Exam
 from radsect.files import inputs
 from radsect.model import bundle
-from radsect.model.network import Model
+from radsect.model.reader import Reader
 from radsect.pipeline import Pipeline
 from radsect.process.options import command
-from radsect.report import PULMONARY_ARTERIES, Flag, Outcome, Result, Sentence
+from radsect.report import Outcome, Result
+from radsect.sections import PULMONARY_ARTERIES
+from radsect.sentence import Flag, Sentence
 
 _SHIPPED = "shipped"
 _IN_MEMORY_BYTES = 16 << 20
@@ -28,9 +31,10 @@ _IN_MEMORY_BYTES = 16 << 20
 class Kind(IntEnum):
     """What changed, the gravest first."""
 
-    LEAVES_PULMONARY_ARTERIES = 0
-    JOINS_PULMONARY_ARTERIES = 1
-    CHANGES_OTHER_SECTIONS = 2
+    CHANGES_EMBOLISM_STATUS = 0
+    LEAVES_PULMONARY_ARTERIES = 1
+    JOINS_PULMONARY_ARTERIES = 2
+    CHANGES_OTHER_SECTIONS = 3
 
     @property
     def words(self) -> str:
@@ -40,7 +44,8 @@ class Kind(IntEnum):
 class Change(NamedTuple):
     kind: Kind
     sentence: Sentence
-    #: Its sections under each model. Empty where a model does not count it among the findings.
+    #: Its sections, or the report's status, under each model.
+    #: Empty where a model does not count it among the findings.
     a: tuple[str, ...]
     b: tuple[str, ...]
 
@@ -52,27 +57,29 @@ class Change(NamedTuple):
 def compare(settings: CompareSettings, model_a: str, model_b: str, paths: tuple[Path, ...]) -> None:
     """List the sentences of PATHS that MODEL_B files differently from MODEL_A.
 
-    A model is a bundle's folder, or "shipped". Changes to Pulmonary arteries come first.
+    A model is a bundle's folder, or "shipped". Changes to the embolism status come first.
     Exits 1 if any input was rejected, and so was not compared.
     """
     if not paths and sys.stdin.isatty():
         raise click.UsageError("Name a file or folder, or pipe a report in.")
     a, b = (
-        Pipeline(Model(bundle.load(None if name == _SHIPPED else Path(name))), settings)
+        Pipeline(Reader(bundle.load(None if name == _SHIPPED else Path(name))), settings)
         for name in (model_a, model_b)
     )
     write = _as_json if settings.form == "json" else _as_text
     # Nothing can be printed until the last report is read, and a backfill may change millions.
     listings = {kind: SpooledTemporaryFile(_IN_MEMORY_BYTES) for kind in Kind}  # noqa: SIM115
-    counts: Counter[Kind | str] = Counter()
+    counts: Counter[object] = Counter()
     for place, first, second in _results(a, b, paths, settings):
         if refusal := next((r for r in (first, second) if r.outcome is Outcome.REJECTED), None):
             counts["rejected"] += 1
             click.echo(f"{place}: {refusal.reason}: {refusal.detail}", err=True)
-        elif first.report and first.outcome is Outcome.SECTIONED:
+        elif first.report and first.published:
             counts.update(reports=1, a=_flagged(first), b=_flagged(second))
             counts["sentences"] += len({s.start for s in first.sentences + second.sentences})
+            counts[first.reading.exam] += 1
             for change in changes(first, second):
+                counts[first.reading.exam, "changes"] += 1
                 counts[change.kind] += 1
                 listings[change.kind].write(write(place, first, change))
 
@@ -89,6 +96,11 @@ def compare(settings: CompareSettings, model_a: str, model_b: str, paths: tuple[
 
 def changes(first: Result, second: Result) -> Iterator[Change]:
     """The sentences whose sections differ. Their order within a sentence is no difference."""
+    if first.embolism and second.embolism and first.embolism != second.embolism:
+        evidence = (*second.evidence, *first.evidence, Sentence("(no sentence)", 0, 0, (), 0, ()))
+        yield Change(
+            Kind.CHANGES_EMBOLISM_STATUS, evidence[0], (first.embolism,), (second.embolism,)
+        )
     in_a, in_b = ({s.start: s for s in result.sentences} for result in (first, second))
     for start, sentence in sorted((in_a | in_b).items()):
         a, b = (found[start].sections if start in found else () for found in (in_a, in_b))
@@ -118,9 +130,8 @@ def _as_text(place: str, result: Result, change: Change) -> bytes:
     assert result.report
     name = result.report.accession or result.report.row_id
     a, b = (", ".join(sections) or "not a finding" for sections in (change.a, change.b))
-    heading = change.sentence.heading and f"{change.sentence.heading}: "
     lines = [
-        f"{heading}{change.sentence.text}",
+        change.sentence.labelled,
         f"  {a} -> {b}",
         f"  {place} {name and f'({name})'}",
     ]
@@ -135,6 +146,7 @@ def _as_json(place: str, result: Result, change: Change) -> bytes:
         "source": place.encode(errors="replace").decode(),
         "id": result.report.row_id or result.report.id,
         "accession": result.report.accession or None,
+        "exam": result.reading.exam.name,
         "text": change.sentence.text,
         "heading": change.sentence.heading or None,
         "start": change.sentence.start,
@@ -145,11 +157,15 @@ def _as_json(place: str, result: Result, change: Change) -> bytes:
     return orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)
 
 
-def _summary(counts: Counter[Kind | str], a: Pipeline, b: Pipeline) -> str:
+def _summary(counts: Counter[object], a: Pipeline, b: Pipeline) -> str:
     return (
         f"{a.model.identity.version} -> {b.model.identity.version}: "
         f"{counts['reports']:,} reports, {counts['sentences']:,} sentences, "
         f"{counts['rejected']:,} rejected\n"
         + "".join(f"{kind.words}: {counts[kind]:,}\n" for kind in Kind)
+        + "".join(
+            f"{exam.name}: {counts[exam]:,} reports, {counts[exam, 'changes']:,} changes\n"
+            for exam in sorted(key for key in counts if isinstance(key, Exam))
+        )
         + f"flagged low-confidence: {counts['a']:,} -> {counts['b']:,}"
     )

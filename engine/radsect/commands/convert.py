@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import click
 
-from radsect import formats, terminal
+from radsect import batching, formats, terminal
 from radsect.commands import jobs, notices
 from radsect.commands.settings import ConvertSettings
 from radsect.errors import SetupError
-from radsect.files import inputs
+from radsect.files import inputs, spool
 from radsect.files.inputs import Item
 from radsect.pipeline import Pipeline
 from radsect.process import collector
@@ -33,6 +33,8 @@ class Tally(NamedTuple):
     outcomes: Counter[Outcome]
     complaints: list[str]
     rejected_messages: list[bytes]
+    #: With --current, what waits for the merge.
+    versions: list[spool.Spooled]
 
 
 @command(ConvertSettings)
@@ -54,19 +56,27 @@ def convert(settings: ConvertSettings, paths: tuple[Path, ...]) -> None:
     collector.settle()
 
     def work(batch: list[Item]) -> tuple[bytes, Tally]:
-        return _convert(batch, pipeline, form, settings.validate_fhir)
+        return _convert(batch, pipeline, form, settings)
 
     items = inputs.read(paths or [Path("-")], settings, settings.charset, _outputs(settings))
     outcomes: Counter[Outcome] = Counter()
-    jobs.write(form.head)
-    with _progress() as advance:
+
+    def versions(advance: Callable[[int], None]) -> Iterator[spool.Spooled]:
+        """Converts everything. Without --current it is all written, and none of it is yielded."""
         for tally in jobs.in_order(work, inputs.batches(items, settings.jobs), settings.jobs):
-            outcomes += tally.outcomes
+            outcomes.update(tally.outcomes)
             advance(tally.outcomes.total())
             for complaint in tally.complaints:
                 print(terminal.printable(complaint), file=sys.stderr)
             if settings.rejects and tally.rejected_messages:
                 _keep(settings.rejects, tally.rejected_messages)
+            yield from tally.versions
+
+    jobs.write(form.head)
+    with _progress() as advance:
+        for merged in batching.batches(spool.current(versions(advance)), lambda _: 0):
+            outcomes[Outcome.REJECTED] += sum(not result.published for result in merged)
+            jobs.write(b"".join(map(form.render, merged)))
     jobs.write(form.tail)
     click.echo(", ".join(f"{outcomes[outcome]} {outcome}" for outcome in Outcome), err=True)
     sys.exit(1 if outcomes[Outcome.REJECTED] else 0)
@@ -87,19 +97,22 @@ def _outputs(settings: ConvertSettings) -> list[os.stat_result]:
 
 
 def _convert(
-    batch: list[Item], pipeline: Pipeline, form: formats.Format, validate: bool
+    batch: list[Item], pipeline: Pipeline, form: formats.Format, settings: ConvertSettings
 ) -> tuple[bytes, Tally]:
-    tally = Tally(Counter(), [], [])
+    tally = Tally(Counter(), [], [], [])
     output = []
     # Each part is rendered while it is still in the CPU's cache.
     results = chain.from_iterable(
-        pipeline.process([item.content for item in part], validate)
+        pipeline.process([item.content for item in part], settings.validate_fhir)
         for part in inputs.batches(batch)
     )
     for (place, content), found in zip(batch, results, strict=True):
         for result in found:
             tally.outcomes[result.outcome] += 1
-            output.append(form.render(result))
+            if settings.current and (version := spool.spooled(result)):
+                tally.versions.append(version)
+            if not (settings.current and result.published):
+                output.append(form.render(result))
         refusals = [result for result in found if result.outcome is Outcome.REJECTED]
         if refusals:
             tally.complaints.extend(f"{place}: {no.reason}: {no.detail}" for no in refusals)

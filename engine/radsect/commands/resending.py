@@ -12,7 +12,7 @@ import orjson
 from kafka import KafkaProducer, errors
 
 from radsect import batching, keys
-from radsect.current import versions
+from radsect.current import resources
 from radsect.errors import SetupError
 from radsect.formats import fhir
 from radsect.formats.fhir import Json
@@ -125,7 +125,7 @@ class _Published:
         news = []
         for report in incoming:
             stored, stored_at = self._reports.get(report["id"], (None, time))
-            updated = versions.update(stored, report, behind=time < stored_at)
+            updated = resources.update(stored, report, behind=time < stored_at)
             news.append(bool(updated))
             if updated:
                 self._reports[report["id"]] = updated, max(time, stored_at)

@@ -14,6 +14,9 @@ from radsect.site import Site
 
 class ConvertSettings(LocalZone, Validating, InputSettings, ModelSettings):
     to: FormatName = Field("fhir", description="The form to write.")
+    current: bool = Field(
+        False, description="Write each report once, as all its messages leave it."
+    )
     jobs: int = Field(1, ge=1, le=256, description="How many processes share the work.")
     rejects: Path | None = Field(None, description="Append rejected HL7 messages to this file.")
 

@@ -1,4 +1,4 @@
-"""An example consumer, which `radsect demo` runs. Copy it as the start of a PE service.
+"""A PE service. It raises an alert for an embolus, and withdraws it on a retraction.
 
 Run it with `python -m radsect.examples.pe_service 127.0.0.1:9092`.
 """
@@ -15,8 +15,19 @@ consumer = KafkaConsumer(
     isolation_level="read_committed",  # Without this, aborted transactions are read too.
     auto_offset_reset="earliest",
 )
+alerts: set[str | None] = set()
 for record in consumer:
     report = radsect.read_report(record.value)
-    sentences = radsect.section_sentences(report, "pulmonary-arteries")
-    said = " ".join(sentence.annotated() for sentence in sentences)
-    print(f"{report.id} {report.status}: {said or 'not mentioned; read the report'}", flush=True)
+    status = radsect.embolism(report)
+    is_withdrawn = report.status in ("cancelled", "entered-in-error")
+    # An addendum that came without its report cannot say that the report had no embolus.
+    is_whole = "report-missing" not in radsect.review_reasons(report)
+    if status in ("present", "indeterminate"):
+        action = "alert stands" if report.id in alerts else "ALERT"
+        alerts.add(report.id)
+    elif report.id in alerts and is_whole and (status or is_withdrawn):
+        action = "ALERT WITHDRAWN"
+        alerts.remove(report.id)
+    else:
+        action = "alert stands" if report.id in alerts else "no alert"
+    print(f"{report.id} {report.status}, embolism {status or 'not given'}: {action}", flush=True)

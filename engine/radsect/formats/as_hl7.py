@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from radsect import hl7
-from radsect.formats import Format, as_text
+from radsect.formats import Format, as_text, fhir
 from radsect.hl7 import writer
 from radsect.hl7.writer import NULL
+from radsect.oru.identifiers import OWN_SYSTEM
 from radsect.oru.statuses import LETTERS
-from radsect.report import SECTIONS, Part, Report, Result
+from radsect.report import Part, Report, Result
+from radsect.sections import SECTIONS
 
 # The last version in which MSH-7 is optional. The same input must give the same bytes.
 _PLAIN_MSH = "MSH||^~\\&|RADSECT||||||||P|2.3.1".split("|")
@@ -19,9 +21,10 @@ _PART_CODES = {
     Part.ADDENDUM: "55107-7^Addendum^LN",
     Part.HISTORY: "11329-0^History^LN",
 }
-_NOTICE = "notice^Notice^99RADSECT"
-_TITLE_CODES = {title: f"{slug}^{title}^99RADSECT" for slug, title in SECTIONS.items()}
-_TITLE_CODES["Conclusion"] = "conclusion^Conclusion^99RADSECT"
+_NOTICE = f"notice^Notice^{OWN_SYSTEM}"
+_EMBOLISM = f"embolism^Pulmonary embolism^{OWN_SYSTEM}"
+_TITLE_CODES = {title: f"{slug}^{title}^{OWN_SYSTEM}" for slug, title in SECTIONS.items()}
+_TITLE_CODES["Conclusion"] = f"conclusion^Conclusion^{OWN_SYSTEM}"
 
 
 def render(result: Result) -> bytes:
@@ -91,15 +94,18 @@ def _blocks(result: Result, report: Report) -> Iterator[tuple[str, str, list[str
     order_letter, letter = LETTERS[report.status]
     if not report.text:
         if not order_letter and report.status != "unknown":
-            yield _NOTICE, letter, ["The message has no text."]
+            yield _NOTICE, letter, [fhir.NO_TEXT]
         return
+    if result.embolism:
+        yield _EMBOLISM, letter, [fhir.embolism_line(result)]
     if result.model:
         review = [f"Needs review: {', '.join(result.review)}."] if result.review else []
-        notice = f"Sectioned by AI (radsect model {result.model.version}). The report follows."
+        notice = f"Read by AI (radsect model {result.model.version}). The report follows."
         yield _NOTICE, letter, [notice, *review, ""]
         # Many systems show OBX-5 alone, so the titles are in the text too.
         for title, lines in as_text.blocks(result):
-            yield _TITLE_CODES[title], letter, [f"{title.upper()}:", *lines, ""]
+            if title in _TITLE_CODES:
+                yield _TITLE_CODES[title], letter, [f"{title.upper()}:", *lines, ""]
         yield _NOTICE, letter, ["ORIGINAL REPORT:"]
     marks = [(0, Part.BODY), *report.marks, (len(report.text) + 1, Part.BODY)]
     for (start, part), (end, _) in pairwise(marks):

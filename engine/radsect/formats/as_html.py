@@ -8,11 +8,13 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from radsect import sections
 from radsect.formats import Format, fhir
-from radsect.report import FLAGS, REVIEW_REASONS, SECTIONS, WITHDRAWN, Result, Sentence
+from radsect.report import EMBOLISM_STATUSES, REVIEW_REASONS, WITHDRAWN, Result
+from radsect.sections import SECTIONS
+from radsect.sentence import FLAGS, ROLES, Sentence, section_text
 
 #: What ties a sentence to its section for a reader who cannot tell the colours apart.
-LABELS = dict(zip(SECTIONS, "PA Lung Pleura Med Cardio Soft Abd Lines Other".split(), strict=True))
 _LABEL = Markup('<span class="label {}" title="{}">{}</span>')
 
 STYLE = (files("radsect.formats") / "html" / "report.css").read_text("utf-8")
@@ -29,8 +31,11 @@ TEMPLATES = Environment(
 )
 TEMPLATES.globals.update(
     SECTIONS=SECTIONS,
-    LABELS={slug: _LABEL.format(slug, SECTIONS[slug], short) for slug, short in LABELS.items()},
+    LABELS={one.slug: _LABEL.format(one.slug, one.title, one.short) for one in sections.ALL},
     FLAGS=FLAGS,
+    ROLES=ROLES,
+    EMBOLISM_STATUSES=EMBOLISM_STATUSES,
+    section_text=section_text,
     REVIEW_REASONS=REVIEW_REASONS,
     WITHDRAWN=WITHDRAWN,
     SILENCE=fhir.SILENCE,

@@ -16,6 +16,10 @@ def render(result: Result) -> bytes:
         "reason": result.reason or None,
         "detail": result.detail or None,
         "status": report.status if result.published else None,
+        "embolism": result.embolism,
+        "embolism_confidence": result.embolism_confidence if result.embolism else None,
+        "embolism_evidence": [{"start": one.start, "end": one.end} for one in result.evidence],
+        "exam": result.reading.exam.name if result.published else None,
         "patient_id": report.patient_id or None,
         "accession": report.accession or None,
         "effective": report.effective or None,
@@ -24,16 +28,17 @@ def render(result: Result) -> bytes:
         "review": result.review,
         "sentences": [
             {
-                "text": text,
-                "start": start,
-                "end": end,
-                "sections": sections,
-                "confidence": confidence,
-                "flags": flags,
-                "heading": heading or None,
+                "text": one.text,
+                "start": one.start,
+                "end": one.end,
+                "sections": one.sections,
+                "confidence": one.confidence,
+                "flags": one.flags,
+                "heading": one.heading or None,
             }
-            for text, start, end, sections, confidence, flags, heading in result.sentences
+            for one in result.sentences
         ],
+        "passages": [passage._asdict() for passage in result.passages],
     }
     return orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)
 

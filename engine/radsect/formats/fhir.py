@@ -6,22 +6,17 @@ output through fhir.resources and HAPI's validator.
 
 import re
 from binascii import b2a_base64
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import orjson
 from orjson import Fragment
 
+from radsect import sections
 from radsect.oru.exams import CPT_SYSTEMS
-from radsect.report import (
-    PULMONARY_ARTERIES,
-    SECTIONS,
-    Coding,
-    ModelIdentity,
-    Report,
-    Result,
-    Sentence,
-)
+from radsect.report import Coding, Embolism, ModelIdentity, Outcome, Report, Result
+from radsect.sections import PULMONARY_ARTERIES, SECTIONS, Region
+from radsect.sentence import Sentence, section_text
 
 Json = dict[str, Any]
 
@@ -30,6 +25,11 @@ PROFILE = f"{BASE}/StructureDefinition/radsect-report"
 SENTENCE_EXTENSION = f"{BASE}/StructureDefinition/sentence"
 REVIEW_EXTENSION = f"{BASE}/StructureDefinition/review"
 VERSION_TIME_EXTENSION = f"{BASE}/StructureDefinition/version-time"
+EXAM_EXTENSION = f"{BASE}/StructureDefinition/exam"
+PASSAGES_EXTENSION = f"{BASE}/StructureDefinition/passages"
+CONFIDENCE_EXTENSION = f"{BASE}/StructureDefinition/confidence"
+EVIDENCE_EXTENSION = f"{BASE}/StructureDefinition/evidence"
+EMBOLISM_SYSTEM = f"{BASE}/CodeSystem/embolism"
 SECTION_SYSTEM = f"{BASE}/CodeSystem/section"
 TAG_SYSTEM = f"{BASE}/CodeSystem/tag"
 MODEL_HASH_SYSTEM = f"{BASE}/model-sha256"
@@ -43,17 +43,9 @@ _CODE_SYSTEMS = {
     **dict.fromkeys(("SCT", "SNOMEDCT"), _SNOMED),
     **dict.fromkeys(CPT_SYSTEMS, "http://www.ama-assn.org/go/cpt"),
 }
-_BODY_SITES = {
-    PULMONARY_ARTERIES: "81040000",
-    "lungs-airways": "39607008",
-    "pleura": "3120008",
-    "mediastinum-nodes": "72410000",
-    "cardiovascular": "113257007",
-    "soft-tissues-bones": "78904004",
-    "upper-abdomen": "80581009",
-}
 _OBSERVATION_STATUS = {"partial": "preliminary", "appended": "amended"}
 _ANY_EXAM = "Radiology report"
+NO_TEXT = "The message has no text."
 SILENCE = "The findings do not mention the pulmonary arteries. This does not rule out embolism."
 
 # In JSON: an escaped backslash, or a character that neither FHIR strings nor XHTML may hold.
@@ -78,7 +70,9 @@ _MODEL_REFERENCE = _fixed({"reference": "#model"})
 _SECTION_CODES = {
     slug: _fixed(_concept(SECTION_SYSTEM, slug, text=title)) for slug, title in SECTIONS.items()
 }
-_SECTION_SITES = {slug: _fixed(_concept(_SNOMED, code)) for slug, code in _BODY_SITES.items()}
+_EMBOLISM_CODE = _fixed({"text": "What the report says about pulmonary embolism"})
+_EMBOLISM_REFERENCE = _fixed({"reference": "#embolism", "display": "Pulmonary embolism"})
+_EMBOLISM_VALUES = {status: _fixed(_concept(EMBOLISM_SYSTEM, status)) for status in Embolism}
 _SECTION_REFERENCES = {
     slug: _fixed({"reference": f"#{slug}", "display": title}) for slug, title in SECTIONS.items()
 }
@@ -90,27 +84,33 @@ def diagnostic_report(result: Result) -> bytes:
 
 
 def pulmonary_arteries_report(result: Result) -> bytes:
-    """A sectioned result's DiagnosticReport, cut down to that section and the conclusion."""
+    """The DiagnosticReport, cut down to that section, the embolism status and the conclusion."""
     found = [sentence for sentence in result.sentences if PULMONARY_ARTERIES in sentence.sections]
     return _resource(result, {PULMONARY_ARTERIES: found}, whole=False)
 
 
-def _resource(result: Result, sections: dict[str, list[Sentence]], whole: bool) -> bytes:
-    report = result.report
+def _resource(result: Result, filed: dict[str, list[Sentence]], whole: bool) -> bytes:
+    report, exam = result.report, result.reading.exam
     assert report is not None
     resource: Json = {
         "resourceType": "DiagnosticReport",
         "id": report.id,
-        "meta": _meta(bool(sections), bool(result.review), whole),
-        "text": {"status": "generated", "div": _narrative(result, report, sections)},
+        "meta": _meta(result.outcome is Outcome.SECTIONED, bool(result.review), whole),
+        "text": {"status": "generated", "div": _narrative(result, report, filed, whole)},
     }
-    if result.model:
-        status = _OBSERVATION_STATUS.get(report.status, report.status)
-        resource["contained"] = [
-            *[_observation(slug, sentences, status) for slug, sentences in sections.items()],
-            _device(result.model),
-        ]
+    status = _OBSERVATION_STATUS.get(report.status, report.status)
+    observations = [_observation(slug, own, status, exam.regions) for slug, own in filed.items()]
+    references = [_SECTION_REFERENCES[slug] for slug in filed]
+    if result.embolism:
+        observations.append(_embolism(result, result.embolism, status))
+        references.append(_EMBOLISM_REFERENCE)
+    if observations and result.model:
+        resource["contained"] = [*observations, _device(result.model)]
     extensions = [{"url": REVIEW_EXTENSION, "valueCode": reason} for reason in result.review]
+    extensions.append({"url": EXAM_EXTENSION, "valueCode": exam.name})
+    if whole and result.passages:
+        ends = " ".join([f"{passage.role}:{passage.end}" for passage in result.passages])
+        extensions.append({"url": PASSAGES_EXTENSION, "valueString": ends})
     if report.version_time:
         extensions.append({"url": VERSION_TIME_EXTENSION, "valueDateTime": report.version_time})
     optional = {
@@ -122,7 +122,7 @@ def _resource(result: Result, sections: dict[str, list[Sentence]], whole: bool) 
         "subject": report.patient_id and _subject(report),
         "effectiveDateTime": report.effective,
         "issued": report.issued,
-        "result": [_SECTION_REFERENCES[slug] for slug in sections],
+        "result": references,
         "conclusion": result.conclusion,
         "presentedForm": whole and report.text and [_attachment(report.text)],
     }
@@ -195,7 +195,7 @@ def _attachment(text: str) -> Json:
     return {"contentType": "text/plain; charset=utf-8", "data": data}
 
 
-def _observation(slug: str, sentences: list[Sentence], status: str) -> Json:
+def _observation(slug: str, sentences: list[Sentence], status: str, covered: Region) -> Json:
     observation: Json = {
         "resourceType": "Observation",
         "id": slug,
@@ -203,54 +203,83 @@ def _observation(slug: str, sentences: list[Sentence], status: str) -> Json:
         "code": _SECTION_CODES[slug],
         "device": _MODEL_REFERENCE,
     }
-    if slug in _SECTION_SITES:
-        observation["bodySite"] = _SECTION_SITES[slug]
+    if site := _body_site(slug, covered):
+        observation["bodySite"] = site
     if sentences:
-        observation["valueString"] = " ".join([sentence.text for sentence in sentences])
+        observation["valueString"] = section_text(sentences)
         observation["component"] = [_component(sentence) for sentence in sentences]
     else:
         observation["dataAbsentReason"] = _NOT_MENTIONED
     return observation
 
 
+@cache
+def _body_site(slug: str, covered: Region) -> Fragment | None:
+    code = sections.body_site(slug, covered)
+    return _fixed(_concept(_SNOMED, code)) if code else None
+
+
 def _component(sentence: Sentence) -> Json:
-    text, start, end, _, confidence, flags, heading = sentence
-    details = [
-        {"url": "start", "valueInteger": start},
-        {"url": "end", "valueInteger": end},
-        {"url": "confidence", "valueDecimal": confidence},
+    details: list[Json] = [
+        {"url": "start", "valueInteger": sentence.start},
+        {"url": "end", "valueInteger": sentence.end},
+        {"url": "confidence", "valueDecimal": sentence.confidence},
     ]
-    if flags:
-        details += [{"url": "flag", "valueCode": flag} for flag in flags]
-    if heading:
-        details.append({"url": "heading", "valueString": heading})
+    if sentence.flags:
+        details += [{"url": "flag", "valueCode": flag} for flag in sentence.flags]
+    if sentence.heading:
+        details.append({"url": "heading", "valueString": sentence.heading})
     return {
         "extension": [{"url": SENTENCE_EXTENSION, "extension": details}],
         "code": _SENTENCE_CODE,
-        "valueString": text,
+        "valueString": sentence.text,
     }
 
 
-def _narrative(result: Result, report: Report, sections: dict[str, list[Sentence]]) -> str:
-    # A sentence has no line break, so the sections can be escaped together.
-    said = _escaped("\n".join([as_paragraph(sentences) for sentences in sections.values()]))
-    blocks = [
-        f"<h3>{SECTIONS[slug]}</h3><p>{paragraph}</p>"
-        for slug, paragraph in zip(sections, said.split("<br/>"), strict=False)
+def _embolism(result: Result, said: Embolism, status: str) -> Json:
+    """It has no components, because 0.1.0's library reads every component as a sentence."""
+    evidence = [
+        {
+            "url": EVIDENCE_EXTENSION,
+            "extension": [
+                {"url": "start", "valueInteger": sentence.start},
+                {"url": "end", "valueInteger": sentence.end},
+                {"url": "text", "valueString": section_text([sentence])},
+            ],
+        }
+        for sentence in result.evidence
     ]
-    if not sections:
-        blocks.append(f"<p>{_escaped(report.text or 'The message has no text.')}</p>")
+    confidence = {"url": CONFIDENCE_EXTENSION, "valueDecimal": result.embolism_confidence}
+    return {
+        "resourceType": "Observation",
+        "id": "embolism",
+        "extension": [confidence, *evidence],
+        "status": status,
+        "code": _EMBOLISM_CODE,
+        "device": _MODEL_REFERENCE,
+        "valueCodeableConcept": _EMBOLISM_VALUES[said],
+    }
+
+
+def _narrative(
+    result: Result, report: Report, filed: dict[str, list[Sentence]], whole: bool
+) -> str:
+    blocks = [f"<p>Status: {report.status}</p>"]
+    if result.embolism:
+        blocks.append(f"<p>{embolism_line(result)}</p>")
+    for slug, sentences in filed.items():
+        said = section_text(sentences, with_flags=True) or SILENCE
+        blocks.append(f"<h3>{SECTIONS[slug]}</h3><p>{_escaped(said)}</p>")
+    if whole and result.outcome is Outcome.UNSECTIONED:
+        blocks.append(f"<h3>Report</h3><p>{_escaped(report.text or NO_TEXT)}</p>")
     elif result.conclusion:
         blocks.append(f"<h3>Conclusion</h3><p>{_escaped(result.conclusion)}</p>")
-    body = "".join(blocks)
-    return f'<div xmlns="http://www.w3.org/1999/xhtml"><p>Status: {report.status}</p>{body}</div>'
+    return f'<div xmlns="http://www.w3.org/1999/xhtml">{"".join(blocks)}</div>'
 
 
-def as_paragraph(sentences: list[Sentence]) -> str:
-    """A section as people read it, with its sentences' flags."""
-    return (
-        " ".join([s.annotated() if s.flags or s.heading else s.text for s in sentences]) or SILENCE
-    )
+def embolism_line(result: Result) -> str:
+    """The embolism status as every form for people shows it."""
+    return f"Pulmonary embolism, as the report states it: {result.embolism}"
 
 
 def _escaped(text: str) -> str:

@@ -3,9 +3,14 @@
 import base64
 from typing import Any
 
+from radsect.exam import CHEST_CT, Exam, Modality
 from radsect.formats import fhir
 from radsect.formats.fhir import Json
-from radsect.report import Coding, Exam, ModelIdentity, Outcome, Report, Result, Sentence
+from radsect.report import Coding, Embolism, ModelIdentity, Outcome, Reading, Report, Result, Review
+from radsect.sections import SECTIONS
+from radsect.sentence import Passage, Role, Sentence
+
+_OF_THE_MESSAGE = (Review.UNREADABLE_TIME, Review.ATTACHMENT_LEFT_OUT, Review.PATIENT_CHANGED)
 
 
 def result_of(resource: Json) -> Result:
@@ -23,15 +28,44 @@ def result_of(resource: Json) -> Result:
         ),
         None,
     )
-    exam = Exam.UNKNOWN if "unknown-exam" in review else Exam.CHEST_CT
-    return Result(
-        Outcome.SECTIONED if model else Outcome.UNSECTIONED,
-        _report(resource, exam if model else Exam.OTHER_IMAGING, "unreadable-time" in review),
-        _sentences(contained),
+    tags = [tag["code"] for tag in resource.get("meta", {}).get("tag", [])]
+    is_sectioned = "ai-sectioned" in tags
+    # 0.1.0 named no exam, and sectioned only the chest.
+    named = values(resource, fhir.EXAM_EXTENSION)
+    exam = Exam.named(named[0]) if named else CHEST_CT if is_sectioned else Exam(Modality.OTHER)
+    sentences = _sentences(contained)
+    result = Result(
+        Outcome.SECTIONED if is_sectioned else Outcome.UNSECTIONED,
+        _report(resource, exam, review),
+        sentences,
         resource.get("conclusion", ""),
         review,
         model,
+        reading=Reading(exam, passages=_passages(resource)),
     )
+    status = next((one for one in contained if one["id"] == "embolism"), None)
+    return _with_embolism(result, status) if status else result
+
+
+def _with_embolism(result: Result, observation: Json) -> Result:
+    starts = [
+        values(extension, "start")[0]
+        for extension in observation["extension"]
+        if extension["url"] == fhir.EVIDENCE_EXTENSION
+    ]
+    return result._replace(
+        embolism=Embolism(observation["valueCodeableConcept"]["coding"][0]["code"]),
+        embolism_confidence=float(values(observation, fhir.CONFIDENCE_EXTENSION)[0]),
+        evidence=tuple(sentence for sentence in result.sentences if sentence.start in starts),
+    )
+
+
+def _passages(resource: Json) -> tuple[Passage, ...]:
+    passages: list[Passage] = []
+    for run in " ".join(values(resource, fhir.PASSAGES_EXTENSION)).split():
+        role, _, end = run.partition(":")
+        passages.append(Passage(passages[-1].end if passages else 0, int(end), Role(role)))
+    return tuple(passages)
 
 
 def values(element: Json, url: str) -> list[Any]:
@@ -45,7 +79,7 @@ def values(element: Json, url: str) -> list[Any]:
     ]
 
 
-def _report(resource: Json, exam: Exam, unreadable_time: bool) -> Report:
+def _report(resource: Json, exam: Exam, review: tuple[str, ...]) -> Report:
     identifiers = resource.get("identifier", [])
     accession: Json = next((found for found in identifiers if "type" in found), {})
     row: Json = next((found for found in identifiers if "type" not in found), {})
@@ -64,7 +98,7 @@ def _report(resource: Json, exam: Exam, unreadable_time: bool) -> Report:
         effective=resource.get("effectiveDateTime", ""),
         issued=resource.get("issued", ""),
         version_time="".join(values(resource, fhir.VERSION_TIME_EXTENSION)),
-        unreadable_time=unreadable_time,
+        review=tuple(reason for reason in _OF_THE_MESSAGE if reason in review),
         row_id=row.get("value", ""),
         patient_system=patient.get("system", ""),
         accession_system=accession.get("system", ""),
@@ -75,6 +109,8 @@ def _sentences(contained: list[Json]) -> tuple[Sentence, ...]:
     by_start: dict[int, Sentence] = {}
     for observation in contained:
         for component in observation.get("component", []):
+            if observation["id"] not in SECTIONS:
+                raise ValueError("the resource has a section that this radsect does not know")
             details = component["extension"][0]
             (start,), (end,) = values(details, "start"), values(details, "end")
             earlier = by_start[start].sections if start in by_start else ()

@@ -7,7 +7,7 @@ from functools import cache
 # HL7's DTM, and ISO 8601, which some interface engines write in its place.
 _TIME = re.compile(
     r"(\d{4})(?:(-?)(\d\d)(?:\2(\d\d)(?:[T ]?(\d\d)(?::?(\d\d)(?::?(\d\d)(?:\.(\d+))?)?)?)?)?)?"
-    r" ?(Z|[+-](?:0\d|1[0-3]):?[0-5]\d|[+-]14:?00)?",
+    r" ?(Z|[+-](?:0\d|1[0-3])(?::?[0-5]\d)?|[+-]14(?::?00)?)?",
     re.ASCII,
 )
 # Earlier years are a sender's null value, or a date written day first.
@@ -42,6 +42,14 @@ def to_fhir(value: str, default_zone: tzinfo) -> str | None:
     return local + _written(zone.utcoffset(moment))
 
 
+def is_ambiguous(value: str, written: str, default_zone: tzinfo) -> bool:
+    """Whether a time that `to_fhir` wrote came with no zone, in an hour that happens twice."""
+    if "T" not in written or zone_of(value):
+        return False
+    moment = datetime.fromisoformat(written).replace(tzinfo=None)
+    return default_zone.utcoffset(moment) != default_zone.utcoffset(moment.replace(fold=1))
+
+
 @cache
 def _written(offset: timedelta | None) -> str:
     minutes = (offset or timedelta()) // timedelta(minutes=1)
@@ -51,5 +59,5 @@ def _written(offset: timedelta | None) -> str:
 def _zone(offset: str) -> tzinfo:
     if offset == "Z":
         return UTC
-    shift = timedelta(hours=int(offset[1:3]), minutes=int(offset[-2:]))
+    shift = timedelta(hours=int(offset[1:3]), minutes=int(offset[3:].lstrip(":") or 0))
     return timezone(-shift if offset[0] == "-" else shift)

@@ -9,7 +9,8 @@ from radsect.formats import fhir_reader
 from radsect.formats.fhir import Json
 from radsect.kafka.record import Record
 from radsect.process.logs import log
-from radsect.report import SECTIONS, Result, Status
+from radsect.report import Result, Status
+from radsect.sections import SECTIONS
 
 NOT_A_REPORT = "not a radsect report"
 #: What reading JSON of an unexpected shape can raise.

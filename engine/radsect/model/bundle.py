@@ -12,16 +12,28 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from radsect.errors import BundleError
-from radsect.report import MODEL_VERSION, SECTIONS, ModelIdentity
+from radsect.report import MODEL_VERSION, ModelIdentity
+from radsect.sections import FINE
+from radsect.sentence import Assertion, Role
 from radsect_models import SHIPPED
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
-NETWORK = "network.onnx"
+#: The three networks, in the order in which they run.
+SENTENCES, CONTEXT, ASSERTIONS = "sentences.onnx", "context.onnx", "assertions.onnx"
+NETWORK = "network.onnx"  # The only one of format 1.
 VOCABULARY = "vocabulary.txt"
 EMBEDDINGS = "embeddings.npy"
 WEIGHTS = "weights.npz"  # What further training starts from. The engine does not use it.
-FILES = (NETWORK, VOCABULARY, EMBEDDINGS, WEIGHTS)
+_FILES = {
+    1: (NETWORK, VOCABULARY, EMBEDDINGS, WEIGHTS),
+    2: (SENTENCES, CONTEXT, ASSERTIONS, VOCABULARY, EMBEDDINGS, WEIGHTS),
+}
+#: The sections that the output columns of each format stand for.
+SECTIONS = {
+    1: (*FINE[:5], "soft-tissues-bones", "upper-abdomen", "lines-tubes", "other"),
+    2: FINE,
+}
 
 
 class Thresholds(BaseModel):
@@ -35,16 +47,22 @@ class Thresholds(BaseModel):
     embolism: float = Field(0.5, ge=0, le=1)
     #: Below this confidence a sentence is flagged.
     confident: float = Field(0.9, ge=0, le=1)
-    #: Logistic weights of `sections.evidence`, which give the confidence.
+    #: Logistic weights of `decisions.evidence`, which give the confidence.
     calibration: tuple[float, float, float] = (1.0, 0.0, 0.0)
+    #: The assertions' scores are divided by this, which calibrates the embolism status.
+    temperature: float = Field(1.0, gt=0)
+    #: Taken from the scores of denying an embolus and of saying nothing, so that fewer are missed.
+    caution: float = 0.0
 
 
 class Manifest(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    format: int = FORMAT
+    format: int = Field(FORMAT, ge=1)
     version: str = Field(pattern=MODEL_VERSION)
-    sections: tuple[str, ...] = tuple(SECTIONS)
+    sections: tuple[str, ...] = FINE
+    roles: tuple[str, ...] = tuple(Role)
+    assertions: tuple[str, ...] = tuple(Assertion)
     thresholds: Thresholds
     scores: dict[str, Any] = {}
     files: dict[str, str]
@@ -88,7 +106,7 @@ def load(folder: Path | None = None) -> Bundle:
     """The bundle in a folder, or the shipped one. A refusal names the file at fault."""
     folder = folder or SHIPPED
     manifest = _manifest(folder / MANIFEST)
-    files = {name: _read(folder / name) for name in FILES}
+    files = {name: _read(folder / name) for name in _FILES[manifest.format]}
     for name, data in files.items():
         if _sha256(data) != manifest.files.get(name):
             raise BundleError(f"{folder / name} is damaged: its hash is not the one in {MANIFEST}")
@@ -108,6 +126,9 @@ def _manifest(path: Path) -> Manifest:
         raise BundleError(f"{path} is damaged: it is not a radsect manifest") from None
     if _fingerprint(fields) != manifest.sha256:
         raise BundleError(f"{path} is damaged: it does not match its own hash")
+    listed = (manifest.sections, manifest.roles, manifest.assertions)
+    if listed != (SECTIONS[manifest.format], tuple(Role), tuple(Assertion)):
+        raise BundleError(f"{path} lists other sections, roles or assertions than this radsect has")
     return manifest
 
 

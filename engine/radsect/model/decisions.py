@@ -1,65 +1,162 @@
-"""Turns the network's scores into sections, a confidence and flags."""
+"""Turns the networks' scores into roles, sections, confidence and flags, and names the exam."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from radsect import sections
+from radsect.exam import Exam, Modality
+from radsect.model import columns
 from radsect.model.bundle import Thresholds
-from radsect.model.network import Scores
-from radsect.report import PULMONARY_ARTERIES, SECTIONS, Flag
+from radsect.model.network import Floats
+from radsect.sections import BODY, FINE, Region
+from radsect.sentence import Assertion, Flag, Role
 
-SLUGS = tuple(SECTIONS)
+_SAID_NOW = [columns.ROLES.index(role) for role in (Role.FINDINGS, Role.IMPRESSION, Role.ADDENDUM)]
+_LEFT_OUT = [
+    columns.ROLES.index(role)
+    for role in (Role.HISTORY, Role.TECHNIQUE, Role.COMPARISON, Role.FURNITURE)
+]
+_SAYS_NONE = np.isin(
+    columns.ASSERTIONS, (Assertion.NOTHING, Assertion.ABSENT, Assertion.PARTLY_ABSENT)
+)
+# Leaving a finding out costs more than showing a line of history, so this much doubt keeps it.
+_KEEPS_FINDING = 0.3
+# The text must be this plain to overrule a code, or to keep a report from being sectioned.
+_PLAINLY = 0.97
 
-# The network's output columns.
-FIRST = slice(0, len(SLUGS))  # Which section comes first, as a softmax.
-MEMBER = slice(len(SLUGS), 2 * len(SLUGS))  # Whether the sentence is in each section.
-EMBOLISM = 2 * len(SLUGS)  # Whether it states, denies or doubts an embolus.
-UNFAMILIAR = EMBOLISM + 1  # Whether it is nonsense, or not English.
-COLUMNS = UNFAMILIAR + 1
 
-#: A sentence's sections, confidence and flags.
-Decision = tuple[tuple[str, ...], float, tuple[str, ...]]
-
-_ALONE = [(slug,) for slug in SLUGS]
-_ARTERIES = SLUGS.index(PULMONARY_ARTERIES)
+class Filing(NamedTuple):
+    sections: tuple[str, ...]
+    confidence: float
+    flags: tuple[str, ...]
 
 
 def sigmoid(logits: NDArray[np.floating]) -> NDArray[np.float64]:
     return 0.5 + 0.5 * np.tanh(logits.astype(np.float64) / 2)
 
 
-def evidence(scores: Scores) -> NDArray[np.float64]:
+def softmax(logits: NDArray[np.floating]) -> NDArray[np.float64]:
+    odds = np.exp(logits.astype(np.float64) - logits.max(axis=1, keepdims=True))
+    shares: NDArray[np.float64] = odds / odds.sum(axis=1, keepdims=True)
+    return shares
+
+
+def roles(pieces: Floats) -> tuple[list[Role], list[float]]:
+    """Each piece's likeliest role, and the chance that it is findings, impression or addendum."""
+    chances = softmax(pieces[:, columns.ROLE])
+    likeliest = chances.argmax(axis=1)
+    likeliest[np.isin(likeliest, _LEFT_OUT) & (chances[:, 0] > _KEEPS_FINDING)] = 0
+    said_now = chances[:, _SAID_NOW].sum(axis=1)
+    return [columns.ROLES[number] for number in likeliest.tolist()], said_now.tolist()
+
+
+def assertions(scores: Floats, thresholds: Thresholds) -> NDArray[np.float64]:
+    """The probability of each Assertion."""
+    return softmax(scores / thresholds.temperature - thresholds.caution * _SAYS_NONE).round(4)
+
+
+class Seen(NamedTuple):
+    """What a report's text shows about its exam, as probabilities."""
+
+    ct: float
+    chest_radiograph: float
+    other_imaging: float
+    not_imaging: float
+    #: In the order of `columns.REGIONS`.
+    covers: list[float]
+
+    def exam(self, coded: Exam) -> Exam:
+        """The coded exam, made wider or filled in where the text shows more."""
+        if not (coded.is_in_doubt or coded.modality is Modality.CT):
+            return coded
+        is_known = coded.is_sectioned or coded.regions
+        regions = coded.regions
+        for region, chance in zip(columns.REGIONS, self.covers, strict=True):
+            if chance > (_PLAINLY if is_known else 0.5):
+                regions |= region
+        if is_known:
+            return Exam(Modality.CT, regions) if coded.modality is Modality.CT else self._of(coded)
+        if self.other_imaging > _PLAINLY:
+            is_unknown = coded.modality is Modality.UNKNOWN
+            return Exam(Modality.OTHER if is_unknown else coded.modality, Region.ELSEWHERE)
+        likeliest = columns.REGIONS[self.covers.index(max(self.covers))]
+        # With no sign of any region, the chest's sections are those that cannot hide an embolus.
+        return self._of(
+            coded._replace(
+                regions=regions or (likeliest if max(self.covers) > 0.2 else Region.CHEST)
+            )
+        )
+
+    def _of(self, exam: Exam) -> Exam:
+        if exam.modality is not Modality.UNKNOWN:
+            return exam
+        if self.other_imaging > _PLAINLY or not exam.regions & BODY:
+            return exam._replace(modality=Modality.OTHER)
+        is_radiograph = self.chest_radiograph > _PLAINLY and exam.regions == Region.CHEST
+        return exam._replace(modality=Modality.RADIOGRAPH if is_radiograph else Modality.CT)
+
+
+def seen(reports: Floats) -> list[Seen]:
+    kinds = softmax(reports[:, columns.KIND]).tolist()
+    covers = sigmoid(reports[:, columns.COVERS]).tolist()
+    return [Seen(*kind, cover) for kind, cover in zip(kinds, covers, strict=True)]  # type: ignore[call-arg]
+
+
+@cache
+def _collapsing(covered: Region) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The fine sections sorted by the section that shows them, and where each of those starts."""
+    slugs = sections.of_exam(covered)
+    shown = np.array([slugs.index(sections.shown_as(slug, covered)) for slug in FINE])
+    order = np.argsort(shown, kind="stable")
+    return order, np.searchsorted(shown[order], np.arange(len(slugs)))
+
+
+def collapsed(pieces: Floats, covered: Region) -> tuple[Floats, Floats]:
+    """The scores for coming first, and for membership, in the sections of `sections.of_exam`."""
+    order, starts = _collapsing(covered)
+    first = pieces[:, columns.FIRST][:, order]
+    odds = np.exp(first - first.max(axis=1, keepdims=True))
+    member = np.maximum.reduceat(pieces[:, columns.MEMBER][:, order], starts, axis=1)
+    return np.log(np.add.reduceat(odds, starts, axis=1) + 1e-30), member
+
+
+def evidence(first: Floats, member: Floats) -> NDArray[np.float64]:
     """What the confidence is calibrated on: the first section's lead, its membership, and 1."""
-    ranked = np.sort(scores[:, FIRST], axis=1)
-    membership = scores[:, MEMBER][np.arange(len(scores)), scores[:, FIRST].argmax(axis=1)]
-    return np.column_stack((ranked[:, -1] - ranked[:, -2], membership, np.ones(len(scores))))
+    ranked = np.sort(first, axis=1)
+    membership = member[np.arange(len(first)), first.argmax(axis=1)]
+    return np.column_stack((ranked[:, -1] - ranked[:, -2], membership, np.ones(len(first))))
 
 
-def decide(scores: Scores, thresholds: Thresholds) -> list[Decision]:
-    first = scores[:, FIRST].argmax(axis=1)
-    probability = sigmoid(scores)
-    members = probability[:, MEMBER] > thresholds.second_section
-    members[np.arange(len(scores)), first] = True
-    # Missing an embolus costs more than showing one sentence too many.
-    doubted = (probability[:, EMBOLISM] > thresholds.embolism) & ~members[:, _ARTERIES]
-    unfamiliar = probability[:, UNFAMILIAR] >= 0.5
-    confidence = sigmoid((evidence(scores) * thresholds.calibration).sum(axis=1))
-    confidence = np.where(unfamiliar, confidence * (1 - probability[:, UNFAMILIAR]), confidence)
+def file(
+    first: Floats, member: Floats, unfamiliar: Floats, slugs: Sequence[str], thresholds: Thresholds
+) -> list[Filing]:
+    """`slugs` names the columns of `first` and `member`."""
+    leaders = first.argmax(axis=1)
+    members = sigmoid(member) > thresholds.second_section
+    members[np.arange(len(first)), leaders] = True
+    is_unfamiliar = unfamiliar >= 0
+    confidence = sigmoid(evidence(first, member) @ thresholds.calibration)
+    confidence = np.where(is_unfamiliar, confidence * sigmoid(-unfamiliar), confidence)
     confidence = np.minimum(confidence.round(3), 0.999)
-    flagged = (confidence < thresholds.confident) | doubted | unfamiliar
+    is_flagged = (confidence < thresholds.confident) | is_unfamiliar
 
-    decisions: list[Decision] = [
-        (_ALONE[section], sure, ())
-        for section, sure in zip(first.tolist(), confidence.tolist(), strict=True)
+    alone = [(slug,) for slug in slugs]
+    filings = [
+        Filing(alone[leader], sure, ())
+        for leader, sure in zip(leaders.tolist(), confidence.tolist(), strict=True)
     ]
-    for row in np.flatnonzero(flagged | (members.sum(axis=1) > 1)).tolist():
-        (leader,), sure, _ = decisions[row]
-        held = zip(scores[row, MEMBER].tolist(), SLUGS, members[row].tolist(), strict=True)
-        others = sorted([each for each in held if each[2] and each[1] != leader], reverse=True)
-        sections = (leader, *[slug for _, slug, _ in others])
-        flags: tuple[str, ...] = (Flag.LOW_CONFIDENCE,) if flagged[row] else ()
-        if doubted[row]:
-            sections, flags = (*sections, PULMONARY_ARTERIES), (*flags, "possible-embolism")
-        if unfamiliar[row]:
-            flags = (*flags, "unfamiliar-text")
-        decisions[row] = (sections, sure, flags)
-    return decisions
+    for row in np.flatnonzero(is_flagged | (members.sum(axis=1) > 1)).tolist():
+        (leader,), sure, _ = filings[row]
+        held = zip(member[row].tolist(), slugs, members[row].tolist(), strict=True)
+        others = sorted([(score, slug) for score, slug, is_in in held if is_in and slug != leader])
+        flags = (Flag.LOW_CONFIDENCE,) if is_flagged[row] else ()
+        filings[row] = Filing(
+            (leader, *[slug for _, slug in reversed(others)]),
+            sure,
+            (*flags, Flag.UNFAMILIAR_TEXT) if is_unfamiliar[row] else flags,
+        )
+    return filings

@@ -1,85 +1,109 @@
-"""Runs a bundle's CNN on onnxruntime."""
+"""Runs a bundle's networks on onnxruntime.
+
+One CNN reads each piece alone. A second network adds its headings, labels and neighbours. A deeper
+CNN then reads only the pieces that may concern an embolus, and says what they assert.
+"""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from radsect.model import features
-from radsect.model.bundle import NETWORK, Bundle
+from radsect import batching
+from radsect.exam import Exam
+from radsect.model import bundle, columns, features
+from radsect.model.bundle import Bundle
+from radsect.model.vectors import Vectors
+from radsect.text.outline import Outline
 
-Scores = NDArray[np.float32]
+Floats = NDArray[np.float32]
 
-# A feed brings new words for ever, so the table of word vectors is emptied when it gets this big.
-_MOST_WORDS = 40_000
-_MOST_TOKENS = 12_000  # The network needs 3 KB for each.
-_CONTEXT_REACH = 3  # A sentence is affected by this many before it, and one after.
+#: A piece whose score for concerning an embolus is above this, a chance of 1 in 150, is a suspect.
+SUSPECT = -5.0
+_MOST_CHARACTERS = 60_000  # The CNN needs 3 KB for each token.
+_MOST_PLACES = 6_000  # The reports of a batch are padded to the length of its longest.
+_MOST_SUSPECTS = 100
 
 
-class Model:
-    """Scores sentences. It keeps a table of word vectors, so one thread may use it at a time."""
+class Scores(NamedTuple):
+    """Logits, in the order of `columns`."""
 
-    def __init__(self, bundle: Bundle) -> None:
-        self.identity = bundle.identity
-        self.thresholds = bundle.manifest.thresholds
-        self._embeddings = bundle.embeddings()
-        words = bundle.words()
-        self._vocabulary = features.Vocabulary(words, len(self._embeddings) - len(words) - 1)
-        self._lexicon = features.Lexicon()
-        self._forget()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1  # Scale by processes.
-        options.enable_mem_pattern = False  # No two batches have the same shape.
-        self._session = onnxruntime.InferenceSession(
-            bundle.files[NETWORK], options, providers=["CPUExecutionProvider"]
+    pieces: Floats
+    reports: Floats
+    #: The numbers of the pieces that may concern an embolus, and a row of Assertions for each.
+    suspects: features.Indices
+    assertions: Floats
+
+
+def session(network: bytes) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1  # Scale by processes.
+    options.enable_mem_pattern = False  # No two batches have the same shape.
+    return onnxruntime.InferenceSession(network, options, providers=["CPUExecutionProvider"])
+
+
+class Networks:
+    """It keeps a table of word vectors, so one thread may use it at a time."""
+
+    def __init__(self, source: Bundle) -> None:
+        self._vectors = Vectors(source)
+        self._sentences = session(source.files[bundle.SENTENCES])
+        self._context = session(source.files[bundle.CONTEXT])
+        self._assertions = session(source.files[bundle.ASSERTIONS])
+
+    def score(self, outlines: Sequence[Outline], exams: Sequence[Exam]) -> Scores:
+        """The pieces of all the reports are numbered end to end, from 0."""
+        parts, done = [], 0
+        for run in _runs([len(outline.pieces) for outline in outlines]):
+            part = self._score(outlines[run], exams[run])
+            parts.append(part._replace(suspects=part.suspects + done))
+            done += len(part.pieces)
+        return (
+            parts[0] if len(parts) == 1 else Scores(*map(np.concatenate, zip(*parts, strict=True)))
         )
 
-    def score(self, reports: Sequence[features.Prose]) -> Scores:
-        """A row of logits for each sentence, in the columns that `sections` names."""
-        batch = self._pack(reports)
-        if len(batch.owners) <= _MOST_TOKENS:
-            return self._run(batch)
-        return np.concatenate([part for report in reports for part in self._in_parts(report)])
+    def _score(self, outlines: Sequence[Outline], exams: Sequence[Exam]) -> Scores:
+        texts = [piece.text for outline in outlines for piece in outline.pieces]
+        placed = features.layout(outlines, exams)
+        inputs = {"pooled": self._pooled(texts), **placed._asdict()}
+        pieces, reports, states = self._context.run(None, inputs)
+        is_sentence = placed.cues[:, 0] == 0
+        chosen = np.flatnonzero(is_sentence[1:] & (pieces[1:, columns.EMBOLISM] > SUSPECT)) + 1
+        assertions = self._asserted(chosen, placed, texts, states)
+        return Scores(pieces[1:], reports[1:], chosen - 1, assertions)
 
-    def _in_parts(self, report: features.Prose) -> Iterator[Scores]:
-        """The same scores in bounded memory. Each part is read with the sentences around it."""
-        start = size = 0
-        for stop, (text, _) in enumerate(report, 1):
-            size += len(text)
-            if size > _MOST_TOKENS or stop == len(report):
-                first = max(0, start - _CONTEXT_REACH)
-                scores = self._run(self._pack([report[first : stop + 1]]))
-                yield scores[start - first : stop - first]
-                start, size = stop, 0
+    def _pooled(self, texts: list[str]) -> Floats:
+        """A row for "none", then one for each text."""
+        is_small = sum(map(len, texts)) <= _MOST_CHARACTERS
+        parts = [texts] if is_small else batching.batches(texts, len, _MOST_CHARACTERS, least=50)
+        rows = [self._sentences.run(None, self._vectors.inputs(part))[0] for part in parts]
+        pooled: Floats = rows[0] if is_small else np.vstack([rows[0][:1], *[r[1:] for r in rows]])
+        return pooled
 
-    def _pack(self, reports: Sequence[features.Prose]) -> features.Batch:
-        if max(len(self._lexicon), len(self._lexicon.tokens)) > _MOST_WORDS:
-            self._forget()
-        return features.pack(reports, self._lexicon)
+    def _asserted(
+        self, chosen: features.Indices, placed: features.Layout, texts: list[str], states: Floats
+    ) -> Floats:
+        found = [np.zeros((0, len(columns.ASSERTIONS)), np.float32)]
+        for start in range(0, len(chosen), _MOST_SUSPECTS):
+            # One more on each side, so that the first and the last keep their neighbours.
+            first = max(0, start - 1)
+            part = chosen[first : start + _MOST_SUSPECTS + 1]
+            rows, around = features.suspects(part, placed)
+            inputs = self._vectors.inputs([texts[row - 1][: features.CLOSELY_READ] for row in rows])
+            (scores,) = self._assertions.run(
+                None, inputs | {"around": around, "states": states[part]}
+            )
+            found.append(scores[start - first :][:_MOST_SUSPECTS])
+        return np.concatenate(found)
 
-    def _run(self, batch: features.Batch) -> Scores:
-        inputs = {"words": self._word_vectors(), **batch._asdict()}
-        scores: Scores = self._session.run(None, inputs)[0]
-        return scores[1:]
 
-    def _forget(self) -> None:
-        self._lexicon.forget()
-        self._vectors = np.zeros((1024, self._embeddings.shape[1]), np.float32)
-        self._known = 1
-
-    def _word_vectors(self) -> Scores:
-        """A vector for each token of the lexicon, worked out once."""
-        tokens = self._lexicon.tokens
-        if len(tokens) > len(self._vectors):
-            # Rows of zeros take no memory until they are written.
-            larger = np.zeros((2 * len(tokens), self._vectors.shape[1]), np.float32)
-            larger[: self._known] = self._vectors[: self._known]
-            self._vectors = larger
-        while self._known < len(tokens):
-            new = tokens[self._known : self._known + 1024]
-            rows, weights, starts = self._vocabulary.bags(new)
-            weighted = self._embeddings[rows] * weights[:, None]
-            self._vectors[self._known : self._known + len(new)] = np.add.reduceat(weighted, starts)
-            self._known += len(new)
-        return self._vectors
+def _runs(lengths: list[int]) -> Iterator[slice]:
+    start = longest = 0
+    for number, length in enumerate(lengths):
+        longest = max(longest, length)
+        if number > start and longest * (number - start + 1) > _MOST_PLACES:
+            yield slice(start, number)
+            start, longest = number, length
+    yield slice(start, len(lengths))

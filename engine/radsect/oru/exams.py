@@ -1,25 +1,33 @@
-"""Tells from OBR-4 and OBR-24 what kind of exam a report is about."""
+"""Tells from OBR-4 what kind of exam a report is about."""
 
 import re
 import unicodedata
 from functools import lru_cache
 
-from radsect.report import Coding, Exam
+from radsect.exam import Exam, Modality
+from radsect.report import Coding
+from radsect.sections import BODY, Region
 
-# LOINC, then CPT, which may come with a prefix or a modifier, as in "CPT71275-26".
-_CHEST_CT_CODE = re.compile(
-    r"79077-4|36266-5|24627-2|24628-0|29252-4|30598-7|\D*(?:71250|71260|7127[015])(?:\D.*)?"
-)
 CPT_SYSTEMS = frozenset({"C4", "CPT", "CPT4", "CPT-4"})
-# Radiology CPT codes that may cover the chest: cardiac CT, PET/CT, and limited or unlisted CT.
-_CPT_MAY_COVER_CHEST = re.compile(r"7557[1-4]|7881[4-6]|7637[67]|76380|76497|76140")
-
-#: HL7 table 0074. Local values, which are common, show nothing either way.
-IMAGING_SERVICES = frozenset("RAD CT NMR NMS RUS RX XRC VUS OUS CUS IMG MR US NM CR DX MG".split())
-NON_IMAGING_SERVICES = frozenset(
-    "AU BG BLB CH CP CTH EC EN GE HM ICU IMM LAB MB MCB MYC NRS OSL OT PAR PAT PF PHR PHY RC SP SR "
-    "TX URN VR CHEM HEM MICRO PATH LABORATORY PATHOLOGY".split()
-)
+_CHEST_CT_LOINC = frozenset("79077-4 36266-5 24627-2 24628-0 29252-4 30598-7".split())
+# A CPT code may come with a prefix or a modifier, as in "CPT71275-26".
+_CPT = re.compile(r"\D*([79]\d{4})(?:\D.*)?")
+_CHEST_CT_CPT = re.compile(r"71250|71260|7127[015]")
+# Cardiac CT, PET/CT, and limited or unlisted CT may cover the chest, so their text decides.
+_CPT_EXAMS = {
+    re.compile(codes): Exam(modality, regions)
+    for codes, modality, regions in (
+        (r"704[5-9]\d", Modality.CT, Region.HEAD),
+        (r"7219[1-4]|741[5-7]\d|7426[1-3]|75635", Modality.CT, Region.ABDOMEN),
+        (r"721(?:2[5-9]|3[0-3])|73[27]0[0-6]", Modality.CT, Region.ELSEWHERE),
+        (r"7557[1-4]|7881[4-6]|7637[67]|76380|76497|76140", Modality.CT, Region.NONE),
+        (r"710[1-4]\d", Modality.RADIOGRAPH, Region.CHEST),
+        (r"7155\d", Modality.MR, Region.CHEST),
+        (r"78\d{3}", Modality.NUCLEAR, Region.NONE),
+        (r"76[5-9]\d\d|93[89]\d\d", Modality.ULTRASOUND, Region.NONE),
+        (r"7\d{4}", Modality.OTHER, Region.NONE),
+    )
+}
 
 
 def _any_of(words: str) -> re.Pattern[str]:
@@ -31,8 +39,8 @@ _LUNG_CT = _any_of("HRCT LDCT")
 _CT = _any_of(r"\w{0,3}CT[AV]? CAT COMPUTED COMPUTERI[SZ]ED ANGIOCT")
 _NOT_CT = _any_of(r"ACT DUCT TRACT SPECT ECT OCT HCT PCT")
 _CHEST = _any_of(
-    r"\w*CHEST\w* CHST CH \w*THORA\w* THOR THX TORA[CX]\w* LUNGS? PULM\w* PE EMBOL\w* N?CAP TAP "
-    r"[CT]\sA\sP MEDIAST\w*"
+    r"\w*CHEST\w* CXR CHST CH \w*THORA\w* THOR THX TORA[CX]\w* LUNGS? PULM\w* PE EMBOL\w* N?CAP "
+    r"TAP [CT]\sA\sP MEDIAST\w*"
 )
 # "Neck to pelvis" names two other regions, and covers the chest.
 _MAY_COVER_CHEST = _any_of(
@@ -40,18 +48,41 @@ _MAY_COVER_CHEST = _any_of(
     r"STERN\w* TRACHE\w* O?ESOPH\w* DISSECTION STAGING C CX CH\w{1,2} THO\w{0,2} TH TX TO THRU "
     r"THROUGH VERTEX"
 )
-_OTHER_MODALITY = _any_of(
-    r"MR[IAV]? MRCP MAGNETIC XR X.?RAY CXR RADIOGRAPH\w* US ULTRASOUND ULTRASONO\w* SONO\w* "
-    r"DOPPLER DUPLEX \w*ECHO(?:CARDIO\w*)? MAMM\w* NM SPECT V\s?Q SCINTI\w* IR DE?XA "
-    r"FLUORO(?:SCOP\w*)? CR\sCHEST VIEWS? PA\s(?:AND\s)?LAT(?:ERAL)?"
+_MODALITIES = {
+    Modality.MR: _any_of("MR[IAV]? MRCP MAGNETIC"),
+    Modality.ULTRASOUND: _any_of(
+        r"US ULTRASOUND ULTRASONO\w* SONO\w* DOPPLER DUPLEX \w*ECHO(?:CARDIO\w*)?"
+    ),
+    Modality.NUCLEAR: _any_of(r"NM SPECT V\s?Q SCINTI\w*"),
+    Modality.OTHER: _any_of(r"MAMM\w* IR DE?XA FLUORO(?:SCOP\w*)?"),
+    Modality.RADIOGRAPH: _any_of(
+        r"XR X.?RAY CXR RADIOGRAPH\w* CR\sCHEST VIEWS? PA\s(?:AND\s)?LAT(?:ERAL)? "
+        r"PORTABLE\sCHEST CHEST\s(?:PORTABLE|PA|AP)"
+    ),
+}
+_HEAD = (
+    r"HEAD BRAIN SKULL CRANI\w* CEREBR\w* STROKE SINUS\w* ORBITS? FACE FACIAL MAXILL\w* "
+    r"MANDIB\w* TEMPORAL MASTOIDS? NECK CAROTIDS? NCAP NECKCHEST"
 )
-_OTHER_REGIONS = (
-    r"HEAD BRAIN SKULL SINUS\w* ORBITS? FACE FACIAL MAXILL\w* MANDIB\w* TEMPORAL MASTOIDS? NECK "
-    r"CAROTIDS? [CLT]?SPINE LUMBAR CERVICAL SACR\w* ABD\w* PELV\w* LIVER RENAL KIDNEYS? ADRENALS? "
-    r"KUB URO\w* COLON\w* ENTERO\w* PANCREA\w* EXTREMIT\w* SHOULDERS? HUMERUS ELBOWS? FOREARMS? "
+_ABDOMEN = (
+    r"ABD\w* PELV\w* LIVER RENAL KIDNEYS? ADRENALS? KUB URO\w* COLON\w* ENTERO\w* PANCREA\w* "
+    r"THORACO\s?ABD\w* N?CAP TAP A\sP"
+)
+_ELSEWHERE = (
+    r"[CLT]?SPINE LUMBAR CERVICAL SACR\w* EXTREMIT\w* SHOULDERS? HUMERUS ELBOWS? FOREARMS? "
     r"WRISTS? HANDS? HIPS? FEMURS? KNEES? TIBIA ANKLES? FOOT FEET LEGS? ARMS?"
 )
-_OTHER_REGION = _any_of(_OTHER_REGIONS)
+_REGIONS = {
+    Region.CHEST: _CHEST,
+    Region.HEAD: _any_of(_HEAD),
+    Region.ABDOMEN: _any_of(_ABDOMEN),
+    Region.ELSEWHERE: _any_of(_ELSEWHERE),
+}
+_OTHER_REGIONS = f"{_HEAD} {_ABDOMEN} {_ELSEWHERE}"
+_OTHER_TEST = _any_of(
+    r"PANEL CULTURE \w*PATHOLOGY CYTOLOGY HISTOLOGY ANTIBOD\w+ ANTIGEN ASSAY PCR CBC SERUM PLASMA "
+    r"URINALYSIS E[CK]G EEG SPIROMETRY CONSULT\w* DISCHARGE"
+)
 # Codes run the modality and the region together, as in "CTCHEST" and "MRIBRAIN".
 _RUN_TOGETHER = re.compile(
     rf"\b(CT(?:A|ANGIO)?|MRI?|XR)(?=CHEST|THORA|LUNG|PULM|CAP|{'|'.join(_OTHER_REGIONS.split())})"
@@ -63,29 +94,43 @@ _SPINE = re.compile(
 
 
 @lru_cache(maxsize=1024)
-def classify(codes: tuple[Coding, ...], site_codes: frozenset[str]) -> Exam:
-    """Only plain evidence makes an exam something else: an odd code must not hide an embolus."""
-    if any(_CHEST_CT_CODE.fullmatch(coding.code) or coding.code in site_codes for coding in codes):
-        return Exam.CHEST_CT
+def classify(codes: tuple[Coding, ...]) -> Exam:
+    """Only plain evidence rules the chest out, because an odd code must not hide an embolus."""
     words = _words(codes)
-    is_ct, is_elsewhere = names_ct(codes), _OTHER_REGION.search(words)
-    if _PULMONARY_ANGIOGRAM.search(words) or (is_ct and _CHEST.search(words)):
-        return Exam.CHEST_CT
-    if _LUNG_CT.search(words) and not is_elsewhere:
-        return Exam.CHEST_CT
-    has_other_cpt = any(map(_is_other_radiology_cpt, codes))
+    regions = Region(sum(region for region, names in _REGIONS.items() if names.search(words)))
+    is_chest_ct = (
+        any(one.code in _CHEST_CT_LOINC or _CHEST_CT_CPT.fullmatch(_cpt(one)) for one in codes)
+        or _PULMONARY_ANGIOGRAM.search(words)
+        or (_LUNG_CT.search(words) and not regions)
+    )
+    if is_chest_ct:
+        return Exam(Modality.CT, regions | Region.CHEST)
+    coded = next(filter(None, map(_cpt_exam, codes)), Exam())
+    modality = _modality(codes, words) or coded.modality
+    regions |= coded.regions
+    may_have_chest = modality in (Modality.CT, Modality.UNKNOWN) and _MAY_COVER_CHEST.search(words)
+    if may_have_chest and not regions & Region.CHEST:
+        return Exam(modality)
+    if modality is Modality.RADIOGRAPH and regions & BODY != Region.CHEST:
+        regions = regions or Region.ELSEWHERE
+    return Exam(modality, Region.NONE if modality is Modality.UNKNOWN else regions)
+
+
+@lru_cache(maxsize=1024)
+def names_other_test(codes: tuple[Coding, ...]) -> bool:
+    return _OTHER_TEST.search(_words(codes)) is not None
+
+
+def _modality(codes: tuple[Coding, ...], words: str) -> Modality | None:
+    if any(not _NOT_CT.match(word) for word in _CT.findall(words)):
+        return Modality.CT
     # The letters of a local code such as "US1042" do not outweigh its description.
     described = _words(tuple(coding._replace(code="") for coding in codes))
-    modality = described if _CHEST.search(described) else words
-    if not is_ct and (has_other_cpt or _OTHER_MODALITY.search(modality)):
-        return Exam.OTHER_IMAGING
-    if _MAY_COVER_CHEST.search(words):
-        return Exam.UNKNOWN
-    return Exam.OTHER_IMAGING if (is_ct and is_elsewhere) or has_other_cpt else Exam.UNKNOWN
-
-
-def names_ct(codes: tuple[Coding, ...]) -> bool:
-    return any(not _NOT_CT.match(word) for word in _CT.findall(_words(codes)))
+    for telling in (described,) if _CHEST.search(described) else (described, words):
+        for modality, names in _MODALITIES.items():
+            if names.search(telling):
+                return modality
+    return None
 
 
 def _words(codes: tuple[Coding, ...]) -> str:
@@ -95,9 +140,12 @@ def _words(codes: tuple[Coding, ...]) -> str:
     return _SPINE.sub("SPINE", words)
 
 
-def _is_other_radiology_cpt(coding: Coding) -> bool:
-    return (
-        coding.system.upper() in CPT_SYSTEMS
-        and re.fullmatch(r"7\d{4}", coding.code) is not None
-        and not _CPT_MAY_COVER_CHEST.fullmatch(coding.code)
-    )
+def _cpt(coding: Coding) -> str:
+    found = _CPT.fullmatch(coding.code)
+    return found[1] if found else ""
+
+
+def _cpt_exam(coding: Coding) -> Exam | None:
+    """Only a code that says it is CPT's, because a local one can have the same five digits."""
+    code = _cpt(coding) if coding.system.upper() in CPT_SYSTEMS else ""
+    return next((exam for codes, exam in _CPT_EXAMS.items() if codes.fullmatch(code)), None)

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
 from radsect import hl7, limits
 from radsect.errors import Reason, Rejection
-from radsect.oru import documents
+from radsect.oru import documents, identifiers
+from radsect.oru.identifiers import Identifier
 from radsect.oru.statuses import OBSERVATION_STATUSES
 from radsect.report import Part
 from radsect.text import headings
@@ -23,21 +23,15 @@ _NOT_TEXT_TYPES = _RESULT_TYPES | frozenset(
     "XTN".split()
 )
 
-# OBX-3 suffixes, then LOINC's and DICOM's codes for the parts of a report.
-_PARTS = {
-    **dict.fromkeys(("GDT", "BODY", "59776-5", "18782-3", "121070", "121071"), Part.BODY),
-    **dict.fromkeys(("IMP", "19005-8", "55110-1", "121072", "121073", "121076"), Part.IMPRESSION),
-    **dict.fromkeys(("ADT", "55107-7", "121078"), Part.ADDENDUM),
-    **dict.fromkeys(("11329-0", "55752-0", "18785-6", "121060"), Part.HISTORY),
-}
-_SUFFIX = re.compile(r"(?<=[^\w\s])(?:GDT|BODY|IMP|ADT)$")
-_NAMED_PARTS = (Part.IMPRESSION, Part.ADDENDUM, Part.HISTORY)
-_WHOLE_REPORT = re.compile(r"REPORT|RESULT|FINDING")
-_STUDY_DETAIL = re.compile(r"\b(?:113014|1138\d\d|\w*UID|DLP|CTDI\w*|DOSE)\b")
 _UID = re.compile(r"(?=.{16})[012](?:\.\d++){2,}")
 _QUANTITY = re.compile(r"[<>]?[\d.,]++ ?(?:m?Gy\S*+(?: ?cm)?|mSv)?", re.IGNORECASE)
 _OBX_LINE: Callable[[hl7.Segment], tuple[str, str, str, str]] = itemgetter(2, 3, 11, 5)
 _DELETED = "[deleted] "
+# A value of just this length that stops in a word has met a column's width.
+_FIELD_WIDTHS = frozenset(
+    {200, 240, 250, 255, 256, 1000, 1024, 2000, 4000, 32000, 32767, 65535, 65536}
+)
+_MOST_ANSWER_LINES, _MOST_ANSWER_WORDS = 5, 4
 
 
 @dataclass(slots=True)
@@ -52,6 +46,7 @@ class Content:
     has_prose: bool = False
     has_results: bool = False
     attachment: Reason | None = None
+    seems_cut_off: bool = False
     #: Why the text could not be read. The other exams of the message are not held up by it.
     rejection: Rejection | None = None
 
@@ -64,11 +59,11 @@ class _Block(NamedTuple):
     is_attached: bool
 
 
-def gather(segments: list[hl7.Segment], syntax: hl7.Syntax) -> Content:
-    """The text in the order sent. `segments` are OBX and NTE."""
-    content = Content()
+def gather(segments: list[hl7.Segment], syntax: hl7.Syntax, exam_code: str) -> Content:
+    """The text in the order sent. `segments` are OBX and NTE, and `exam_code` is OBR-4's."""
+    content = Content(seems_cut_off=_seems_cut_off(segments))
     try:
-        blocks = _blocks(segments, syntax, content)
+        blocks = _blocks(segments, syntax, exam_code, content)
     except Rejection as rejection:
         if rejection.reason is Reason.TOO_LARGE:
             raise
@@ -79,12 +74,14 @@ def gather(segments: list[hl7.Segment], syntax: hl7.Syntax) -> Content:
     content.statuses = written or content.statuses
     if "D" in written and len(written) > 1:
         blocks = _deleted_last(blocks)
+    if content.has_prose and blocks[0].part is None:
+        blocks[0] = blocks[0]._replace(part=Part.NOTE)  # Such as the order's questions.
     length, current = 0, Part.BODY
-    for text, part, _, _ in blocks:
-        if part and part is not current and text.strip():
-            content.marks.append((length, part))
-            current = part
-        length += len(text) + 1
+    for block in blocks:
+        if block.part and block.part is not current and block.text.strip():
+            content.marks.append((length, block.part))
+            current = block.part
+        length += len(block.text) + 1
     content.text = "\n".join([block.text for block in blocks]).rstrip()
     return content
 
@@ -97,7 +94,19 @@ def joined(notes: Content, shared: Content) -> Content:
     return replace(shared, text=f"{notes.text}\n\n{shared.text}".rstrip(), marks=marks)
 
 
-def _blocks(segments: list[hl7.Segment], syntax: hl7.Syntax, content: Content) -> list[_Block]:
+def _seems_cut_off(segments: list[hl7.Segment]) -> bool:
+    observations = [segment for segment in segments[-2:] if segment[0] == "OBX"]
+    if not observations or observations[-1] is not segments[-1]:
+        return False
+    first, last = observations[0], observations[-1]
+    value = hl7.field(last, 5)
+    lacks_status = len(last) <= 6 and bool(hl7.field(first, 11))
+    return lacks_status or (len(value) in _FIELD_WIDTHS and value[-1].isalnum() and " " in value)
+
+
+def _blocks(
+    segments: list[hl7.Segment], syntax: hl7.Syntax, exam_code: str, content: Content
+) -> list[_Block]:
     """The text of each run of like segments. What else they hold is noted in `content`."""
     blocks: list[_Block] = []
     length = 0
@@ -105,38 +114,79 @@ def _blocks(segments: list[hl7.Segment], syntax: hl7.Syntax, content: Content) -
         _OBX_LINE(s) if len(s) > 11 and s[5] and not s[6] and s[0] == "OBX" else _line(s, syntax)
         for s in segments
     ]
-    for (value_type, identifier, status), run in groupby(lines, itemgetter(0, 1, 2)):
-        values = [line[3] for line in run]
+    runs = [(like, [line[3] for line in run]) for like, run in groupby(lines, itemgetter(0, 1, 2))]
+    is_form = len({code for (kind, code, _), _ in runs if kind not in ("NTE", "ED")}) > 1
+    for (value_type, code, status), values in runs:
         value_type = value_type.strip().upper()
-        part, is_detail = _identify(identifier, syntax)
-        if value_type != "NTE":
-            status = status if len(status) == 1 else syntax.components(status)[0]
-            content.statuses.add(status := status.upper())
-        if value_type in _NOT_TEXT_TYPES and value_type != "ED":
-            content.has_results |= value_type in _RESULT_TYPES and not is_detail
-            words = _coded_words(values, part, syntax) if value_type in _CODED_TYPES else ""
-            texts = [(words, False)] if words else []
-        elif all(_UID.fullmatch(v) or (is_detail and _QUANTITY.fullmatch(v)) for v in values):
-            texts = []
+        identifier = identifiers.read(code, syntax, exam_code)
+        if value_type == "NTE":
+            found = [
+                _Block(text, None, "", is_attached)
+                for text, is_attached in _texts(values, False, syntax, content)
+            ]
         else:
-            texts = list(_texts(values, value_type == "ED", syntax, content))
-        for text, is_attached in texts:
-            if value_type == "NTE":
-                blocks.append(_Block(text, None, "", is_attached))
-            else:
-                blocks.append(_Block(text, part or Part.BODY, status, is_attached))
-                _note_kind(text, value_type, part, content)
-            length += len(text) + 1
+            status = (status if len(status) == 1 else syntax.components(status)[0]).upper()
+            content.statuses.add(status)
+            texts = _observed(values, value_type, identifier, is_form, syntax, content)
+            found = [
+                _Block(text, identifier.part or Part.BODY, status, is_attached)
+                for text, is_attached in texts
+            ]
+        blocks += found
+        length += sum([len(block.text) + 1 for block in found])
         if length > limits.TEXT_CHARACTERS:
             raise limits.too_large("characters of text", limits.TEXT_CHARACTERS)
     return blocks
 
 
-def _note_kind(text: str, value_type: str, part: Part | None, content: Content) -> None:
-    if value_type == "ST" and text.count(" ") < 3 and not part:
-        content.has_results |= _QUANTITY.fullmatch(text) is not None
-    elif part or value_type not in _CODED_TYPES:
-        content.has_prose |= bool(text.strip())
+def _observed(
+    values: list[str],
+    value_type: str,
+    identifier: Identifier,
+    is_form: bool,
+    syntax: hl7.Syntax,
+    content: Content,
+) -> list[tuple[str, bool]]:
+    """The texts of a run of OBX segments, answers with their questions, and which are attached.
+
+    `is_form` says that the exam's OBX segments have several identifiers.
+    """
+    if identifier.is_ours:
+        return []
+    if value_type in _RESULT_TYPES and not identifier.is_detail:
+        content.has_results = True
+        words = _result_words(values, value_type, identifier, syntax)
+        content.has_prose |= bool(words) and identifier.part in identifiers.OF_THE_REPORT
+        return [(_answer(identifier.question, words), False)] if words else []
+    if value_type in _NOT_TEXT_TYPES and value_type != "ED":
+        return []
+    if all(_is_detail(value, identifier) for value in values):
+        return []
+    texts = []
+    for text, is_attached in _texts(values, value_type == "ED", syntax, content):
+        is_short = text.count(" ") < _MOST_ANSWER_WORDS and "\n" not in text
+        if value_type == "ST" and is_short and not identifier.part:
+            content.has_results |= _QUANTITY.match(text) is not None
+        elif identifier.part not in (Part.NOTE, Part.SIGNATURE):
+            content.has_prose |= bool(text.strip())
+        is_answer = identifier.names_anatomy or text.count("\n") < _MOST_ANSWER_LINES
+        if identifier.question and (is_short or (is_form and is_answer)) and not is_attached:
+            text = text if headings.main_parts(text) else _answer(identifier.question, text)
+        texts.append((text, is_attached))
+    return texts
+
+
+def _is_detail(value: str, identifier: Identifier) -> bool:
+    """Whether a value is a study's UID or a dose."""
+    if len(value) > 100:
+        return False
+    return bool(_UID.fullmatch(value) or (identifier.is_detail and _QUANTITY.fullmatch(value)))
+
+
+def _answer(question: str, text: str) -> str:
+    if not (question and text.strip()) or text.lower().lstrip().startswith(question.lower()):
+        return text
+    return f"{question}:\n{text}" if "\n" in text.strip() else f"{question}: {text.strip()}"
 
 
 def _line(segment: hl7.Segment, syntax: hl7.Syntax) -> tuple[str, str, str, str]:
@@ -147,7 +197,10 @@ def _line(segment: hl7.Segment, syntax: hl7.Syntax) -> tuple[str, str, str, str]
         segment = segment + [""] * (12 - len(segment))
     if segment[6] or not segment[5]:
         segment = _realigned(segment, syntax)
-    return _OBX_LINE(segment)
+    value_type, code, status, value = _OBX_LINE(segment)
+    if value_type in ("NM", "SN", "ST") and value and (units := syntax.first(segment, 6)):
+        value = f"{value} {syntax.escaped(units)}"
+    return value_type, code, status, value
 
 
 def _note(nte: hl7.Segment, syntax: hl7.Syntax) -> str:
@@ -183,32 +236,22 @@ def _realigned(obx: hl7.Segment, syntax: hl7.Syntax) -> hl7.Segment:
     )
 
 
-@lru_cache(maxsize=1024)
-def _identify(identifier: str, syntax: hl7.Syntax) -> tuple[Part | None, bool]:
-    """The part that OBX-3 names, and whether it names a study UID or a dose."""
-    components = [*syntax.components(identifier.upper()), ""]
-    code, name = components[:2]
-    suffix = next(filter(None, map(_SUFFIX.search, components[:3])), None)
-    part = _PARTS.get(suffix[0] if suffix else code)
-    if part is None:
-        named = headings.part_of(name or code)
-        is_whole = named is Part.HISTORY and _WHOLE_REPORT.search(name or code)
-        part = named if named in _NAMED_PARTS and not is_whole else None
-    return part, _STUDY_DETAIL.search(f"{code} {name}".replace("_", " ")) is not None
-
-
-def _coded_words(values: list[str], part: Part | None, syntax: hl7.Syntax) -> str:
-    """The words of a coded part of the report, and any prose that is only typed as a code."""
+def _result_words(
+    values: list[str], value_type: str, identifier: Identifier, syntax: hl7.Syntax
+) -> str:
+    """A coded or numeric value as a reader would say it, or "" if nothing gives it a meaning."""
     lines = []
     for value in values:
         code = value.partition(syntax.component)[0]
-        if code.count(" ") > (0 if part else 2):
-            lines.append(value)
-        elif part or (not code and value.count(" ") > 2):
+        if value_type not in _CODED_TYPES:
+            lines.append(value.replace(syntax.component, "") if identifier.question else "")
+        elif code.count(" ") > (0 if identifier.part else 2):
+            lines.append(value)  # Prose that is only typed as a code.
+        elif identifier.part or identifier.question or (not code and value.count(" ") > 2):
             for repetition in value.split(syntax.repetition, limits.SENTENCES):
                 components = repetition.split(syntax.component, 9)
                 lines.append(hl7.field(components, 1) or hl7.field(components, 8) or components[0])
-    return syntax.text("\n".join(lines))
+    return syntax.text((", " if identifier.question else "\n").join(filter(None, lines)))
 
 
 def _texts(
@@ -228,21 +271,19 @@ def _texts(
 
 
 def _without_copies(blocks: list[_Block]) -> list[_Block]:
-    """Drops an attached text that is only another rendition of the report."""
+    """Of an attached rendition of the report, keeps only what it adds, such as a letterhead."""
     if not any(block.is_attached for block in blocks):
         return blocks
-    words = " ".join(b.text for b in blocks if b.part and not b.is_attached).split()
-    words = words or next(block for block in blocks if block.is_attached).text.split()
-    is_needed = all(
-        block.is_attached or not (block.part and block.text.strip()) for block in blocks
-    )
+    report = " ".join(" ".join(x.text for x in blocks if x.part and not x.is_attached).split())
     kept = []
     for block in blocks:
-        if not block.is_attached or block.text.split() != words:
+        words = " ".join(block.text.split()) if block.is_attached else ""
+        if report and report in words and 2 * len(report) > len(words):
+            before, _, after = words.partition(report)
+            kept += [block._replace(text=text.strip()) for text in (before, after) if text]
+        else:
             kept.append(block)
-        elif is_needed:
-            kept.append(block)
-            is_needed = False
+            report = report or words
     return kept
 
 

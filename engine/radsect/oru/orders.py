@@ -1,17 +1,12 @@
 """Groups a message's segments by exam, and gives linked exams the text that they share."""
 
-import re
 from dataclasses import dataclass, field
 from itertools import chain
 
 from radsect import hl7, limits
 from radsect.errors import Reason, Rejection
 from radsect.oru import obx
-
-_REPORT_HEADING = re.compile(
-    r"^[ \t*#-]{0,8}(?:findings|impression|conclusion)\b|\b(?:findings|impression|conclusion)s? ?:",
-    re.IGNORECASE | re.MULTILINE,
-)
+from radsect.text import headings
 
 
 @dataclass(slots=True)
@@ -25,7 +20,7 @@ class Order:
 
 
 def has_heading(content: obx.Content) -> bool:
-    return _REPORT_HEADING.search(content.text) is not None
+    return bool(headings.main_parts(content.text))
 
 
 def group(message: hl7.Message) -> tuple[list[Order], hl7.Segment]:
@@ -68,6 +63,22 @@ def group(message: hl7.Message) -> tuple[list[Order], hl7.Segment]:
         if line[0] == "OBX" and (_may_be_report(line) or (is_bare and hl7.field(line, 2) == "ED")):
             raise Rejection(Reason.NO_ORDER, "an OBX with text or a document has no OBR above it")
     return orders, txa
+
+
+def placed(message: hl7.Message) -> list[Order]:
+    """The orders of an order message, in which an ORC needs no OBR."""
+    orders: list[Order] = []
+    pid: hl7.Segment = []
+    for segment in message.segments:
+        if segment[0] == "PID":
+            pid = segment
+        elif segment[0] == "ORC":
+            orders.append(Order(pid, segment, ["OBR"]))
+        elif segment[0] == "OBR" and orders:
+            orders[-1].obr = segment
+    if len(orders) > limits.EXAMS:
+        raise limits.too_large("ORC segments in a message", limits.EXAMS)
+    return orders
 
 
 def _starts_at_its_beginning(orders: list[Order]) -> bool:

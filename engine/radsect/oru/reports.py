@@ -8,39 +8,28 @@ from functools import lru_cache
 
 from radsect import hl7
 from radsect.errors import Reason, Rejection
+from radsect.exam import Exam, Modality
 from radsect.hl7 import times
-from radsect.oru import exams, obx, orders
+from radsect.oru import exams, imaging, obx, orders, patients
 from radsect.oru.orders import Order
 from radsect.oru.statuses import status_of
-from radsect.report import WITHDRAWN, Coding, Exam, Outcome, Report, Result
+from radsect.report import WITHDRAWN, Change, Coding, Outcome, Report, Result, Review, Sign, Status
+from radsect.sections import Region
 from radsect.site import Site
 
 _REPORT_TYPES = ("ORU", "MDM")
 _MESSAGE_TYPE = re.compile(r"[A-Z][A-Z0-9]{2}")
-# TXA-2, HL7 table 0270, without diagnostic imaging.
-_OTHER_DOCUMENTS = frozenset("AR CD CN DS ED HP OP PC PH PN PR SP TS".split())
-_POINTS_AT_ATTACHMENT = re.compile(
-    r"\b(?:attach\w+|pdf|enclosed|embedded|scanned (?:report|document)"
-    r"|(?:see|refer to) (?:the )?(?:\w+ )?(?:report|document))\b",
-    re.IGNORECASE,
-)
-_LONGEST_POINTER = 200
+_ORDER_TYPES = ("ORM", "OMI", "OMG", "ORR", "ORI", "ORG")
+# ORC-1, HL7 table 0119: a request to cancel, and the two ways of saying that it was done.
+_CANCELLATIONS = ("CA", "OC", "CR")
+_CANCELS = re.compile(rb"ORC[^\w\s](?:CA|OC|CR)\b")
+_ADDENDUM_EVENTS = {"T05", "T06"}
 
 
 def report_id(*identifiers: str) -> str:
     """The id that all versions of a report share."""
     digest = hashlib.sha256("\x1f".join(identifiers).encode("utf-8", "surrogatepass"))
     return f"rs-{digest.hexdigest()[:32]}"
-
-
-def patient_id(pid: hl7.Segment, syntax: hl7.Syntax) -> str:
-    """The PID-3 repetition typed MR, else the first. Old versions may fill only PID-2."""
-    repetitions = hl7.field(pid, 3).split(syntax.repetition, 100)
-    identifiers = [found for found in map(syntax.components, repetitions) if found[0]]
-    for identifier in identifiers:
-        if hl7.field(identifier, 4).upper() == "MR":
-            return identifier[0]
-    return identifiers[0][0] if identifiers else syntax.first(pid, 2)
 
 
 def read(data: bytes, site: Site, charset: str = "") -> list[Report | Result]:
@@ -53,86 +42,144 @@ def read(data: bytes, site: Site, charset: str = "") -> list[Report | Result]:
         message_type = header.syntax.first(header.segments[0], 9).upper()[:3]
         if not _MESSAGE_TYPE.fullmatch(message_type):
             raise Rejection(Reason.BAD_HEADER, "MSH-9 does not hold a message type")
-        if message_type not in _REPORT_TYPES:
-            return [_skipped("message-type", "MSH-9 is neither ORU nor MDM")]
-        return _reports(hl7.read(data, charset or hl7.charset_of(header, site.charset)), site)
+        if not _is_admitted(header, site):
+            return [Result.skipped("not-production", "MSH-11 is not P; see --processing-ids")]
+        charset = charset or hl7.charset_of(header, site.charset)
+        if message_type in _REPORT_TYPES:
+            return _reports(hl7.read(data, charset), site)
+        skipped = Result.skipped("message-type", "MSH-9 is neither ORU nor MDM")
+        if message_type in _ORDER_TYPES and _CANCELS.search(data):
+            cancelled = _cancelled_orders(hl7.read(data, charset), site)
+            return [skipped._replace(if_known=one) for one in cancelled] or [skipped]
+        return [skipped]
     except Rejection as rejection:
         return [Result.rejected(rejection)]
+
+
+def _is_admitted(header: hl7.Message, site: Site) -> bool:
+    sent = header.syntax.first(header.segments[0], 11).upper()
+    return sent in ("", "P", "PROD", "PRODUCTION") or sent in map(str.upper, site.processing_ids)
 
 
 def _reports(message: hl7.Message, site: Site) -> list[Report | Result]:
     syntax = message.syntax
     found, txa = orders.group(message)
-    contents = [obx.gather(order.lines, syntax) for order in found]
+    contents = [obx.gather(one.lines, syntax, syntax.first(one.obr, 4)) for one in found]
+    reports = [_report(*pair, txa, message, site) for pair in zip(found, contents, strict=True)]
     if len(found) > 1:
-        linkable = [
-            index
-            for index, (order, content) in enumerate(zip(found, contents, strict=True))
-            if _may_be_linked(order, content, txa, syntax, site)
-        ]
+        linkable = [number for number, report in enumerate(reports) if _may_be_linked(report)]
         orders.share_text(found, contents, linkable)
-    read: list[Report | Result] = []
-    for order, content in zip(found, contents, strict=True):
-        report = _report(order, content, txa, message, site)
-        read.append(
-            _not_radiology(report.exam, order, content, txa, syntax)
-            or _refusal(report, content)
-            or report
-        )
-    return _told_apart(read) if len(read) > 1 else read
+        reports = [_report(*pair, txa, message, site) for pair in zip(found, contents, strict=True)]
+    read = [_refusal(*pair) or pair[0] for pair in zip(reports, contents, strict=True)]
+    return _with_distinct_ids(read) if len(read) > 1 else read
 
 
-def _may_be_linked(
-    order: Order, content: obx.Content, txa: hl7.Segment, syntax: hl7.Syntax, site: Site
-) -> bool:
-    status = status_of(syntax.first(order.obr, 25).upper(), (), site.statuses)
-    exam = exams.classify(_codings(hl7.field(order.obr, 4), syntax), site.chest_ct_codes)
-    return status not in ("cancelled", "registered") and not _not_radiology(
-        exam, order, content, txa, syntax
-    )
+def _cancelled_orders(message: hl7.Message, site: Site) -> list[Result]:
+    """Each cancellation in an order message, as a version of the report that it may withdraw."""
+    reports = [_report(order, obx.Content(), [], message, site) for order in orders.placed(message)]
+    return [
+        Result(Outcome.SKIPPED, report)
+        for report in reports
+        if report.change is Change.CANCELS_ORDER
+    ]
+
+
+def _may_be_linked(report: Report) -> bool:
+    is_other = report.sign in (Sign.OTHER_SERVICE, Sign.NOT_IMAGING)
+    return report.status not in ("cancelled", "registered") and not is_other
 
 
 def _report(
     order: Order, content: obx.Content, txa: hl7.Segment, message: hl7.Message, site: Site
 ) -> Report:
     syntax, msh, obr = message.syntax, message.segments[0], order.obr
-    facility = next(filter(None, syntax.components(hl7.field(msh, 4))), "")
-    patient = patient_id(order.pid, syntax)
+    names = patients.facility_names(msh, syntax)
+    facility = names[0] if names else ""
+    own = [site.patient_authority] if site.patient_authority else names
+    patient = patients.identify(order.pid, syntax, {name.upper() for name in own})
     accession = _accession(order, syntax, site)
     placer = syntax.first(obr, 2) or syntax.first(order.orc, 2)
     # With nothing to tell two reports apart, the text does.
     number = accession or placer or syntax.first(msh, 10) or content.text
     codes = _codings(hl7.field(obr, 4), syntax)
 
-    sent = syntax.first(msh, 7)
+    sent, signed = syntax.first(msh, 7), syntax.first(obr, 22)
     zone: tzinfo = times.zone_of(sent) or site.timezone
     effective = times.to_fhir(syntax.first(obr, 7), zone)
-    issued = times.to_fhir(syntax.first(obr, 22), zone)
-    version_time = issued if issued and "T" in issued else times.to_fhir(sent, zone)
+    issued = times.to_fhir(signed, zone)
+    is_timed = issued is not None and "T" in issued
+    sent_time = times.to_fhir(sent, zone)
+    version_time = issued if is_timed else sent_time
 
-    completion = syntax.first(txa, 17).upper()
-    status = status_of(syntax.first(obr, 25).upper(), content.statuses, site.statuses, completion)
-    if txa and (syntax.first(txa, 19) == "CA" or "T11" in syntax.components(msh[9])):
-        status = "cancelled"
-    return Report(
-        id=report_id(facility, patient, number, placer),
+    amiss = {
+        Review.UNREADABLE_TIME: None in (effective, issued, version_time),
+        Review.CUT_OFF: content.seems_cut_off,
+        Review.ATTACHMENT_LEFT_OUT: content.attachment is not None,
+    }
+    status, change = _status(order, content, txa, message, site)
+    report = Report(
+        id=report_id(facility, patient.id, number, placer),
         text=content.text,
-        exam=exams.classify(codes, site.chest_ct_codes),
+        exam=_exam(codes, site),
         status=status,
         marks=tuple(content.marks),
         codes=codes,
         facility=facility,
-        patient_id=patient,
+        patient_id=patient.id,
+        patient_authority=next(filter(None, patient.authority), ""),
         accession=accession,
         placer_order=placer,
+        document=syntax.first(txa, 12),
+        parent_document=syntax.first(txa, 13),
         effective=effective or "",
-        issued=issued if issued and "T" in issued else "",
+        issued=issued if issued and is_timed else "",
         version_time=version_time or issued or "",
-        unreadable_time=None in (effective, issued, version_time),
+        time_is_ambiguous=times.is_ambiguous(
+            signed if is_timed else sent, version_time or "", zone
+        ),
+        sent=sent_time or "",
+        change=change,
+        attachment=content.attachment,
+        review=tuple([reason for reason, holds in amiss.items() if holds]),
         patient_system=site.patient_system,
         accession_system=site.accession_system,
         envelope=hl7.Message(syntax, [msh, order.pid, order.orc, obr]),
     )
+    has_only_results = content.has_results and not (
+        content.has_prose or orders.has_heading(content)
+    )
+    service, document_type = syntax.first(obr, 24).upper(), syntax.first(txa, 2).upper()
+    sign = imaging.sign_of(report, service, document_type, has_only_results)
+    return report if sign is Sign.IMAGING else report._replace(sign=sign)
+
+
+def _status(
+    order: Order, content: obx.Content, txa: hl7.Segment, message: hl7.Message, site: Site
+) -> tuple[Status, Change]:
+    syntax = message.syntax
+    letter, completion = syntax.first(order.obr, 25).upper(), syntax.first(txa, 17).upper()
+    status = status_of(letter, content.statuses, site.statuses, completion)
+    events = set(syntax.components(message.segments[0][9])) if txa else set()
+    if syntax.first(txa, 19) == "CA" or "T11" in events:
+        return "cancelled", Change.NONE
+    is_cancelled = syntax.first(order.orc, 1).upper() in _CANCELLATIONS
+    is_order = syntax.first(message.segments[0], 9).upper()[:3] in _ORDER_TYPES
+    if is_cancelled and (is_order or not (content.text or status in WITHDRAWN)):
+        return "cancelled", Change.CANCELS_ORDER
+    adds = (letter == "A" and letter not in site.statuses) or events & _ADDENDUM_EVENTS
+    if adds or status == "appended":
+        return status, Change.ADDS
+    return status, Change.REVISES if letter == "M" else Change.NONE
+
+
+def _exam(codes: tuple[Coding, ...], site: Site) -> Exam:
+    exam = exams.classify(codes)
+    for coding in codes:
+        if coding.code in site.exam_codes:
+            return site.exam_codes[coding.code]
+        if coding.code in site.chest_ct_codes:
+            return Exam(Modality.CT, exam.regions | Region.CHEST)
+    return exam
 
 
 def _accession(order: Order, syntax: hl7.Syntax, site: Site) -> str:
@@ -149,56 +196,23 @@ def _codings(value: str, syntax: hl7.Syntax) -> tuple[Coding, ...]:
     return tuple(Coding(*parts[at : at + 3]) for at in (0, 3) if parts[at] or parts[at + 1])
 
 
-def _not_radiology(
-    exam: Exam, order: Order, content: obx.Content, txa: hl7.Segment, syntax: hl7.Syntax
-) -> Result | None:
-    """The evidence, if any, that an OBR is no radiology report."""
-    if exam is Exam.CHEST_CT:
-        return None
-    service = syntax.first(order.obr, 24).upper()
-    if service in exams.NON_IMAGING_SERVICES:
-        return _skipped("not-radiology", "OBR-24 names another service")
-    if exam is Exam.OTHER_IMAGING or service in exams.IMAGING_SERVICES:
-        return None
-    names_ct = exams.names_ct(_codings(hl7.field(order.obr, 4), syntax))
-    if orders.has_heading(content) or (names_ct and (content.text or content.attachment)):
-        return None
-    if syntax.first(txa, 2) in _OTHER_DOCUMENTS:
-        return _skipped("not-radiology", "TXA-2 names another kind of document")
-    if content.has_results and not content.has_prose:
-        return _skipped("not-radiology", "it holds coded or numeric results and no report")
-    return None
-
-
 def _refusal(report: Report, content: obx.Content) -> Result | None:
     """Why an exam's text cannot be had, if it cannot."""
-    if content.rejection:
-        return Result.rejected(content.rejection)
-    if content.attachment and report.status not in WITHDRAWN and not _has_report(content):
-        kind = "a PDF" if content.attachment is Reason.PDF_ONLY else "an attachment"
-        detail = f"the report is only {kind}; have the sender include its text"
-        return Result.rejected(Rejection(content.attachment, detail))
-    return None
+    is_only_attached = report.attachment and not (content.has_prose or orders.has_heading(content))
+    if not content.rejection and (not is_only_attached or report.status in WITHDRAWN):
+        return None
+    if report.sign is Sign.NOT_IMAGING:
+        return imaging.not_radiology()
+    return (
+        Result.rejected(content.rejection) if content.rejection else imaging.only_attached(report)
+    )
 
 
-def _has_report(content: obx.Content) -> bool:
-    """Whether the text beside an attachment is more than a title, or a note that points at it."""
-    text = content.text
-    if len(text) >= _LONGEST_POINTER or orders.has_heading(content):
-        return True
-    is_title = len(text.split()) < 4 and not text.endswith(".")
-    return content.has_prose and not is_title and not _POINTS_AT_ATTACHMENT.search(text)
-
-
-def _skipped(reason: str, detail: str) -> Result:
-    return Result(Outcome.SKIPPED, reason=reason, detail=detail)
-
-
-def _told_apart(read: list[Report | Result]) -> list[Report | Result]:
+def _with_distinct_ids(read: list[Report | Result]) -> list[Report | Result]:
     """OBRs of one message that share an id add their position, so neither replaces the other."""
     ids = Counter(item.id for item in read if isinstance(item, Report))
     return [
-        item._replace(id=report_id(item.id, str(position)))
+        item._replace(id=report_id(item.id, str(position)), position=position)
         if isinstance(item, Report) and ids[item.id] > 1
         else item
         for position, item in enumerate(read, 1)

@@ -102,7 +102,9 @@ def status_of(
     order: str, lines: Collection[str], site_statuses: Mapping[str, Status], document: str = ""
 ) -> Status:
     """From OBR-25, else the distinct OBX-11 values and TXA-17. All come in capitals."""
-    if "W" in lines or (len(lines) == 1 and "D" in lines):
+    # A site whose OBR-25 has a "D" of its own may put that in OBX-11 too.
+    is_deleted = len(lines) == 1 and "D" in lines and not (order == "D" and order in site_statuses)
+    if "W" in lines or is_deleted:
         return "entered-in-error"
     if status := site_statuses.get(order) or _look_up(order, ORDER_STATUSES):
         return status

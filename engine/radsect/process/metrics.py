@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from prometheus_client import Counter, Gauge, Histogram
 
 from radsect.errors import Reason
-from radsect.report import REVIEW_REASONS, SECTIONS, Flag, Outcome, Result
+from radsect.report import REVIEW_REASONS, Outcome, Result
+from radsect.sections import SECTIONS
+from radsect.sentence import Flag
 
 LATENCY_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600, 3600)
 

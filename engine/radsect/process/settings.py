@@ -27,10 +27,10 @@ class ModelSettings(Settings, Site):
     def pipeline(self) -> "Pipeline":
         # These take most of a second to import, which a refused setting should not wait for.
         from radsect.model import bundle
-        from radsect.model.network import Model
+        from radsect.model.reader import Reader
         from radsect.pipeline import Pipeline
 
-        return Pipeline(Model(bundle.load(self.model)), self)
+        return Pipeline(Reader(bundle.load(self.model)), self)
 
 
 def _local_zone() -> ZoneInfo:

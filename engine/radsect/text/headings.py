@@ -1,13 +1,15 @@
-"""Recognises the headings of a report.
+"""Recognises the usual headings. They are the model's evidence, and it reads the rest itself.
 
 A label is a heading only if every word of it is a heading word. A heading is left out of its
 sentence, so anything that could be a finding ("Pulmonary embolism: none") has to stay in.
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from difflib import get_close_matches
 from functools import lru_cache
 
+from radsect import sections
 from radsect.report import Part
 
 
@@ -25,27 +27,16 @@ _HISTORY = _words(
 )
 _TECHNIQUE = _words(
     "technique techniques technical protocol procedure procedures method methods methodology exam "
-    "examination study comparison comparisons correlation prior previous priors contrast dose dlp "
-    "ctdi ctdivol acquisition"
+    "examination study contrast dose dlp ctdi ctdivol acquisition"
 )
+_COMPARISON = _words("comparison comparisons correlation prior previous priors")
 _FURTHER = _words(
     "other others additional incidental miscellaneous misc ancillary associated further remaining "
     "secondary etc extra non comment comments note notes remarks recommendation recommendations "
     "quality limitations"
 )
-_ANATOMY = _words(
-    "pulmonary artery arteries arterial vasculature vascular vessel vessels circulation tree lung "
-    "lungs parenchyma parenchymal airway airways trachea tracheobronchial bronchi bronchial pleura "
-    "pleurae pleural diaphragm diaphragms mediastinum mediastinal hila hilum hilar lymph node "
-    "nodes nodal lymphatic lymphatics esophagus oesophagus thymus thyroid neck axilla axillae "
-    "axillary supraclavicular inlet heart cardiac cardiovascular cardiomediastinal "
-    "cardiomediastinum pericardium pericardial aorta aortic coronary coronaries veins venous "
-    "valves chambers parietal parts bone bones bony osseous skeleton skeletal musculoskeletal msk "
-    "spine ribs tissue tissues wall breast breasts muscles subcutaneous extrathoracic "
-    "extrapulmonary nonvascular abdomen abdominal subdiaphragmatic infradiaphragmatic pelvis liver "
-    "spleen pancreas kidneys adrenal adrenals gallbladder biliary hepatobiliary stomach bowel "
-    "peritoneum retroperitoneum lines tubes devices catheters drains hardware apparatus"
-)
+_ANATOMY = sections.HEADING_WORDS - {"the", "lower", "upper", "below", "chest", "thorax", "extra"}
+_ANATOMY |= _words("vessel tree parts extrathoracic extrapulmonary nonvascular")
 _EXAM_NAME = _words("ct cta ctpa hrct msct chest thorax thoracic angiogram angiography scan")
 _VERSION = _words("final preliminary original radiology end")
 _FILLER = _words(
@@ -53,36 +44,33 @@ _FILLER = _words(
     "imaging radiological radiologic radiologist s diagnostic detailed key overall relevant "
     "patient medical provided given chief past signs physician doctor performed type name "
     "title used studies exams examinations images image date iv intravenous medium material agent "
-    "radiation total parameters factors upper great major systemic soft "
+    "radiation total parameters factors upper major systemic soft tract cells "
     "base visualized visualised imaged included partially structures organs "
     "space spaces cavity cavities cage gland glands window windows level region regions system "
     "support fields below evaluation analysis body"
 )
 _HEADING_WORDS = frozenset().union(
-    _FINDINGS,
-    _IMPRESSION,
-    _DIAGNOSIS,
-    _HISTORY,
-    _TECHNIQUE,
-    _FURTHER,
-    _ANATOMY,
-    _EXAM_NAME,
-    _VERSION,
-    _FILLER,
+    *(_FINDINGS, _IMPRESSION, _DIAGNOSIS, _HISTORY, _TECHNIQUE, _COMPARISON),
+    *(_FURTHER, _ANATOMY, _EXAM_NAME, _VERSION, _FILLER),
 )
+_OFTEN_MISSPELT = "findings impression conclusion indication technique comparison addendum".split()
 
-_ADDENDUM = re.compile(
-    r"(?:(?:begin|start|of|report|final|first|second) )*"
-    r"(?:addend(?:um|a|ed)|amend(?:ment|ed)|correction|supplement(?:ary)?)"
-    r"(?: (?:to|the|original|report|begins|dated|on|at|am|pm|findings|impression"
-    r"|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}))*"
-    r"(?: (?:signed |dictated |created )?by .*)?"
-)
-_END_OF_ADDENDUM = re.compile(r"end (?:of )?addendum|addendum ends")
+_PHRASES = {
+    re.compile(r"end (?:of )?addendum|addendum ends"): Part.BODY,
+    re.compile(
+        r"(?:(?:begin|start|of|report|final|first|second) )*"
+        r"(?:addend(?:um|a|ed)|amend(?:ment|ed)|correct(?:ion|ed)|revised|supplement(?:ary)?)"
+        r"(?: (?:to|the|original|report|begins|dated|on|at|am|pm|findings|impression|conclusion"
+        r"|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}))*"
+        r"(?: (?:signed |dictated |created )?by .*)?"
+    ): Part.ADDENDUM,
+    re.compile(r"(?:\w+ ){0,2}attestation(?: \w+)?"): Part.ATTESTATION,
+    re.compile(r"(?:prior|previous|earlier|outside) (?:\w+ )?report(?: \w+){0,4}"): Part.QUOTED,
+}
 # Elsewhere these words describe or place a finding: "Large heart", "Main pulmonary artery: 34 mm".
 _QUALIFIER = re.compile(
-    r"(?:large|small|central|main) (?=airways|vessels|bronchi|findings)|lower (?=neck)"
-    r"|limited (?=upper|abdom)|present illness"
+    r"(?:large|small|central|main) (?=airways|vessels|bronchi|findings|bowel)"
+    r"|lower (?=neck|chest|thorax)|limited (?=upper|abdom)|present illness"
 )
 _WORD = re.compile(r"[^\W\d_]+")
 _MEASUREMENT = re.compile(r"\d")
@@ -95,17 +83,18 @@ def normalised(label: str) -> str:
 def part_of(label: str) -> Part | None:
     """The part that a label opens, or None if it is no heading."""
     name = normalised(label)
-    if not name:
-        return None if _MEASUREMENT.search(label) else Part.ORNAMENT
-    if _END_OF_ADDENDUM.fullmatch(name):
-        return Part.BODY
-    if _ADDENDUM.fullmatch(name):
-        return Part.ADDENDUM
+    if name.isalpha() and name not in _HEADING_WORDS and name[0] in "fictac":
+        name = next(iter(get_close_matches(name, _OFTEN_MISSPELT, 1, 0.86)), name)
+    for phrase, part in _PHRASES.items():
+        if phrase.fullmatch(name):
+            return part
     words = set(_QUALIFIER.sub("", name).split())
-    if not words <= _HEADING_WORDS or _MEASUREMENT.search(label):
+    if not words or not words <= _HEADING_WORDS or _MEASUREMENT.search(label):
         return None
     if words & _HISTORY:
         return Part.HISTORY
+    if words & _COMPARISON:
+        return None if words & _ANATOMY else Part.COMPARISON
     if words & _IMPRESSION and not words & _ANATOMY:
         return Part.FINDINGS_AND_IMPRESSION if "findings" in words else Part.IMPRESSION
     if words & _FURTHER or (words & _ANATOMY and not words & _TECHNIQUE):
@@ -115,18 +104,33 @@ def part_of(label: str) -> Part | None:
     if "report" in words and words & _VERSION:
         return Part.BODY
     if words & _FINDINGS:
-        return Part.TECHNIQUE if words & {"prior", "previous", "technique"} else Part.FINDINGS
+        return Part.TECHNIQUE if "technique" in words else Part.FINDINGS
     if words & _TECHNIQUE:
-        return Part.TECHNIQUE if not words & (_ANATOMY | _EXAM_NAME) else None
+        return None if words & (_ANATOMY | _EXAM_NAME) else Part.TECHNIQUE
     return Part.SUBHEADING if words & _EXAM_NAME else None
 
 
-def recogniser(extra: Mapping[str, Part]) -> Callable[[str], Part | None]:
-    """`part_of`, with a site's own headings first and a bounded memory of labels."""
-    own = {normalised(label): part for label, part in extra.items()}
+def main_parts(text: str) -> set[Part]:
+    """Which of the findings and the impression have a heading at the start of some line."""
+    labels = (line.partition(":")[0][:60] for line in text.split("\n", 200))
+    parts = {_usual_part(label) for label in labels}
+    return {part for part in _MAIN_PARTS if parts & {part, Part.FINDINGS_AND_IMPRESSION}}
 
-    @lru_cache(maxsize=4096)
-    def recognise(label: str) -> Part | None:
-        return own.get(normalised(label)) or part_of(label)
 
-    return recognise
+_usual_part = lru_cache(maxsize=1024)(part_of)
+_MAIN_PARTS = (Part.FINDINGS, Part.IMPRESSION)
+
+
+class Headings:
+    """A site's own headings, and then the usual ones."""
+
+    def __init__(self, own: Mapping[str, Part]) -> None:
+        self._own = {normalised(label): part for label, part in own.items()}
+        self.part_of = lru_cache(maxsize=4096)(self._part_of)
+
+    def _part_of(self, label: str) -> Part | None:
+        return self._own.get(normalised(label)) or part_of(label)
+
+    def is_own(self, label: str) -> bool:
+        """A site's own heading is binding, where a usual one is only evidence."""
+        return bool(self._own) and normalised(label) in self._own

@@ -1,24 +1,36 @@
-"""Cuts report text into sentences and headings, as offsets. The text itself is never changed.
-
-Where the two are hard to tell apart, joining is safer than cutting: a sentence can have several
-sections, but an "embolus" cut off from its "no" misleads.
-"""
+"""Cuts unwrapped text into sentences and headings, as offsets."""
 
 import re
-from collections.abc import Callable
-from itertools import groupby
+from collections.abc import Iterator
+from itertools import groupby, pairwise
+from typing import NamedTuple
 
 from radsect import limits
 from radsect.report import Part
+from radsect.text.headings import Headings
+from radsect.text.lines import LIST_MARKER, NEVER_LAST
 
-#: Start, end, and the part that a heading opens. A sentence has None.
-Span = tuple[int, int, Part | None]
-Recogniser = Callable[[str], Part | None]
+
+class Piece(NamedTuple):
+    """A sentence or a heading."""
+
+    #: With its white space collapsed.
+    text: str
+    start: int
+    end: int
+    #: The list number or bullet before it.
+    marker: str
+    #: The line breaks before that: none, one, or two where a paragraph starts.
+    breaks: int
+    #: What it opens, if it is a heading or a lead-in.
+    part: Part | None = None
+
 
 _ABBREVIATIONS = (
-    "approx appr dr drs prof mr mrs vs e.g i.e cf ca fig incl esp resp st st.p susp rt lt ddx"
+    "approx appr dr drs prof mr mrs vs e.g i.e i.v cf ca fig incl esp resp st st.p susp rt lt ddx "
+    "al bilat pulm diam sec prev"
 ).split()
-_BEFORE_A_NUMBER = "no nos nr im img ser se seg max min".split()
+_BEFORE_A_NUMBER = "no nos nr im img ser se seg segm max min".split()
 
 
 def _after(words: list[str]) -> str:
@@ -27,183 +39,163 @@ def _after(words: list[str]) -> str:
     return "|".join(rf"(?<=\b(?i:{'|'.join(map(re.escape, same))})\.)" for _, same in by_length)
 
 
-# A piece runs to the next place where a sentence or heading could end.
+# A piece runs to the next place where a sentence or a label could end.
 _PIECE = re.compile(
     rf"""
-    (?: \s*+ (?=[A-Z])
-      | (?<!(?i:image))(?<!(?i:series)) \s*+                # "image" may be wrapped before "4."
-        (?P<marker> [•·●▪◦■] | [-–—*]++(?!\d) | \(?(?:\d\d?|[a-h])\) | \d\d?\.(?!\d) )
-        [^\S\n]*+ (?=\S)
-      | \s*+ )
-    (?P<piece>
-        [A-Z]{{7,}} (?=[ ]+(?:[A-Z][a-z]|1\.[ ]))           # FINDINGS No embolus
-      | (?=\S)
-        (?: [^-.!?:\n]++
-          | (?<![ ])- | -(?![ ]) | (?<=\d):(?=\d)
+    (\s*+)
+    (?: (?![A-Z]) ({LIST_MARKER}) [^\S\n]*+ (?=\S) )?
+    (   (?=\S)
+        (?: [^.!?:\n]++
+          | (?<=\d):(?=\d)                                      # 10:45
           | [!?](?![ ]+[A-Z]|[ ]*(?:\n|$))
           | \.(?: (?=[^\sA-Z"'”’)\]*]|["'”’)\]*]+[^\s"'”’)\]*]) # 3.5
                 | (?=[A-Z])(?:(?<![\w)]{{2}}\.)(?<!\d\.)|(?![A-Z][A-Za-z ])) # M.D, not clear.The
-                | (?<![a-z]{{7}}\.)
-                  (?![^\S\n]*\n\s*\n) (?: {_after(_ABBREVIATIONS)}
-                                       | (?=\s*\d)(?:{_after(_BEFORE_A_NUMBER)})
-                                       | (?<=(?i:dr)\.[ ][A-Z]\.) )
+                | (?<![a-z]{{7}}\.) (?![^\S\n]*\n\s*\n)
+                  (?: {_after(_ABBREVIATIONS)}
+                    | (?=\s*\d)(?:{_after(_BEFORE_A_NUMBER)})
+                    | (?<=(?i:dr)\.[ ][A-Z]\.) ) \s*+
               )
-        )*
-        (?: (?P<stop>[.!?]["'”’)\]*]*) | (?P<colon>[-:]\**) )?
+        )*+
+        (?: [.!?]["'”’)\]*]* | :\** )?
     )
     """,
     re.VERBOSE,
 )
-# The words that may lead up to a signature's verb, in order, and the verbs.
-_BEFORE_SIGNED = (
-    "this ",
-    "document |report |study |exam ",
-    "has been |was ",
-    "electronically |digitally |e-",
-)
-_SIGNED = (
-    "signed|dictated|transcribed|verified|approved|authori[sz]ed|reported|interpreted|read"
-    "|requested|finali[sz]ed|pending review|signature"
-)
-_SIGNATURE = re.compile(
-    rf"\W*+(?:{''.join(f'(?:{words})?' for words in _BEFORE_SIGNED)}(?:{_SIGNED})"
-    r"(?: and \w+)?(?: by\b| ?:)|electronically signed\b)",
-    re.IGNORECASE | re.ASCII,
-)
-_SIGNATURE_OPENINGS = frozenset(
-    word[:3] for word in "|".join((*_BEFORE_SIGNED, _SIGNED, "e-s")).split("|")
+_MAIN = "findings|impression|conclusions?|technique|comparison|addendum|history|indication"
+# "FINDINGS No embolus" and "Findings - No embolus" have no colon.
+_LEADING_HEADING = re.compile(
+    rf"(?=[A-Z]{{7}})(?i:{_MAIN})(?= [A-Z][a-z])|[A-Za-z /]{{4,30}} -(?= )"
 )
 # A heading that follows other text on its line, as when line breaks were lost on the way.
-_TRAILING_HEADING = re.compile(
-    r"(?<=[\s,;.])(?=[A-Z])(?i:findings|impression|conclusions?|technique|comparison|addendum) ?:$"
+_TRAILING_HEADING = re.compile(rf"(?<=[\s,;.])(?=[A-Z])(?i:{_MAIN}) ?:$")
+# In dictation that has no punctuation, these are the places where a statement plainly starts.
+_STATEMENT = re.compile(
+    rf"""(?<!\S)
+    (?: (?P<heading> {_MAIN} ) (?= \s+ (?!(?:of|on|are|is|was|were|with)\b) \w )
+      | (?P<denial> there \s+ (?:is|are) \s | no \s )
+      | (?: (?:the|an?) \s+ (?: (?!the\s|no\s|there\s) [\w/-]+ \s+ ){{1,5}}? | (?:heart|lungs) \s+ )
+        (?:is|are|appears?|measures?|shows?|contains?|has|have) \s )""",
+    re.VERBOSE | re.IGNORECASE,
 )
-_OPENER = re.compile(r"(?:no|there|the|this|these|it|normal|mild)\b", re.IGNORECASE)
-_WRAP = re.compile(r"[a-z,] ?\n[a-z]")
-_NEVER_LAST = frozenset(
-    "a an the of in on at to by for from with within without into and or nor no not is are was "
-    "were than that which as measures measuring image series acute chronic".split()
-)
+_VERB = re.compile(r"\b(?:is|are|no|appears?|measures?|shows?)\b", re.IGNORECASE)
+_NEVER_BEFORE_STATEMENT = NEVER_LAST | {"both", "has", "have", "contain", "contains", "reveals"}
+_OPENER = re.compile(r"(?:no|there|the|this|these|it|normal|mild|an?|both)\b", re.IGNORECASE)
+_NAME_AND_INITIAL = re.compile(r"\b[A-Z][a-z]+ [A-Z]\.$")
+_ANNOUNCES_LIST = re.compile(r"\b(?:following|follows)\b", re.IGNORECASE)
 _LONGEST_LABEL = 100
 _LONGEST_STOPPED_HEADING = len("Conclusions.")
-_LONGEST_SIGNATURE = 160
-_NARROWEST_WRAP, _WIDEST_WRAP = 30, 140
+_SHORTEST_RUN_ON, _SHORTEST_STOPPED_RUN_ON = 45, 200
 
 
-def split(text: str, recognise: Recogniser) -> list[Span]:
-    """The text's sentences and headings. Only white space and list markers lie outside them."""
-    text = text.rstrip()
-    spans: list[Span] = []
-    opened = end = -1  # The sentence that the next piece may continue.
-    ended = False
-    width = 0
-    for found in _PIECE.finditer(text):
-        marker, piece, full_stop, colon = found.groups()
-        last = found.end()
-        first = last - len(piece)
-        part = None
-        if not full_stop or len(piece) <= _LONGEST_STOPPED_HEADING:
-            last = first + len(piece.rstrip())
-            part = _heading(text, first, last, bool(marker), bool(colon), recognise)
-
-        if opened >= 0:
-            if ended:
-                joins = (
-                    piece[0].islower()
-                    and not marker
-                    and _was_abbreviation(text, opened, end, first)
-                )
-                joins = joins and not part
-            elif (breaks := text.count("\n", end, first)) == 0:
-                joins = part in (None, Part.SUBHEADING, Part.ORNAMENT)
-            elif breaks > 1 or marker or (part and not full_stop and not piece[0].islower()):
-                joins = False
-            else:
-                width = width or max(map(len, text.split("\n")))
-                is_label = bool(colon) and (part is not None or piece[0].isupper())
-                joins = _was_wrapped(text, opened, end, first, is_label, width)
-            if not joins:
-                spans.append(_sentence(text, opened, end))
-                opened = -1
-
-        if opened < 0 and part:
-            spans.append((first, last, part))
-        elif colon and (label := _TRAILING_HEADING.search(text, max(first + 1, last - 14), last)):
-            before = first + len(text[first : label.start()].rstrip())
-            spans.append(_sentence(text, first if opened < 0 else opened, before))
-            spans.append((label.start(), last, recognise(label[0])))
-            opened = -1
+def split(text: str, headings: Headings, start: int = 0, end: int | None = None) -> list[Piece]:
+    """The pieces of a range of the text. Only white space and list markers lie outside them."""
+    pieces: list[Piece] = []
+    end = len(text[:end].rstrip())
+    for found in _PIECE.finditer(text, start, end):
+        gap, marker, words = found.groups("")
+        breaks = gap.count("\n") if pieces else 2
+        first, last = found.span(3)
+        if pieces and pieces[-1].part is None:
+            before = pieces[-1]
+            if not breaks and _continues(before, marker, words):
+                _, first, _, marker, breaks, _ = pieces.pop()
+                words = text[first:last]
+            elif _is_lead_in(before, marker):
+                pieces[-1] = before._replace(part=Part.LEAD_IN)
+        if len(words) > limits.SENTENCE_CHARACTERS:
+            raise limits.too_large("characters in a sentence", limits.SENTENCE_CHARACTERS)
+        piece = _piece(words, first, marker, breaks)
+        is_ordinary = words[-1] == "." and len(words) > _LONGEST_STOPPED_HEADING
+        if is_ordinary and len(words) < _SHORTEST_STOPPED_RUN_ON and not _starts_run_in(piece):
+            pieces.append(piece)
         else:
-            opened, end, ended = first if opened < 0 else opened, last, bool(full_stop)
-        if len(spans) > limits.SENTENCES:
+            pieces += _divided(piece, text, headings)
+        if len(pieces) > limits.SENTENCES:
             raise limits.too_large("sentences in a report", limits.SENTENCES)
-    if opened >= 0:
-        spans.append(_sentence(text, opened, end))
-    return spans
+    return pieces
 
 
-def _sentence(text: str, start: int, end: int) -> Span:
-    if end - start > limits.SENTENCE_CHARACTERS:
-        raise limits.too_large("characters in a sentence", limits.SENTENCE_CHARACTERS)
-    opening = text[start : start + 3].lower()
-    may_be = opening in _SIGNATURE_OPENINGS or not opening[0].isalpha()
-    if may_be and end - start < _LONGEST_SIGNATURE and _SIGNATURE.match(text, start, end):
-        return start, end, Part.SIGNATURE
-    return start, end, None
+def _piece(words: str, start: int, marker: str, breaks: int, part: Part | None = None) -> Piece:
+    end = start + len(words.rstrip())
+    if "  " in words or words[-1] == " " or not words.isprintable():
+        words = " ".join(words.split())
+    return Piece(words, start, end, marker, breaks, part)
 
 
-def _heading(
-    text: str, start: int, end: int, has_marker: bool, has_colon: bool, recognise: Recogniser
-) -> Part | None:
-    part = recognise(text[start:end]) if end - start <= _LONGEST_LABEL else None
-    if part is None or has_colon or part is Part.ORNAMENT:
-        return part
-    if has_marker and part is Part.SUBHEADING:
-        return None  # An item of a list, such as the places that hold metastases.
-    # Without a colon a heading has its line to itself, unless its capitals set it off.
-    ends_line = not text[end : end + 80].partition("\n")[0].strip()
-    if text[end - 1] == ".":
-        return part if ends_line and part in (Part.FINDINGS, Part.IMPRESSION) else None
-    starts_line = not text[max(0, start - 80) : start].rpartition("\n")[2].strip(" \t-*#=_")
-    return part if (starts_line if ends_line else part is not Part.SUBHEADING) else None
-
-
-def _was_abbreviation(text: str, opened: int, end: int, following: int) -> bool:
-    """Whether a full stop before a small letter belongs to a short word, as in "bilat. clot"."""
-    return (
-        not text[opened].islower()
-        and not text[max(opened, end - 9) : end - 1].isalpha()
-        and text.count("\n", end, following) < 2
-        and not _OPENER.match(text, following)
-    )
-
-
-def _was_wrapped(
-    text: str, opened: int, end: int, following: int, is_label: bool, width: int
-) -> bool:
-    """Whether a line that has no full stop goes on in the next line."""
-    line = text[text.rfind("\n", 0, end) + 1 : end]
-    last_word = line.rsplit(None, 1)[-1]
-    if last_word[-1] == ":":
-        return not is_label and len(line.split()) <= 4
-    if last_word[-1] in ",(/&-" or last_word.endswith("."):
-        return not is_label
-    next_word = text[following : following + 40].split(None, 1)[0]
-    if next_word[0].islower() and not text[opened].islower():
-        return True
-    if is_label:
+def _continues(before: Piece, marker: str, words: str) -> bool:
+    """Whether words belong to the piece before them on their line."""
+    if before.text[-1] in ":*":
+        # A label that is no heading stays in its sentence: "Pulmonary embolism: none."
+        return not (marker and _announces_list(before))
+    if marker or _OPENER.match(words):
         return False
-    if last_word.lower() in _NEVER_LAST and (last_word != "A" or line.isupper()):
+    if words[0].islower():
+        # A full stop before a small letter belongs to a short word, as in "M. avium".
+        return not before.text[0].islower() and not before.text[-9:-1].isalpha()
+    return before.text[-3:-2] == " " and _NAME_AND_INITIAL.search(before.text[-40:]) is not None
+
+
+def _is_lead_in(before: Piece, next_marker: str) -> bool:
+    if before.text.rstrip("*").endswith(":"):
         return True
-    if next_word.upper() in ("NO", "THERE"):
+    return bool(next_marker) and not before.marker and _announces_list(before)
+
+
+def _announces_list(piece: Piece) -> bool:
+    last_word = piece.text.rstrip(":* ").rpartition(" ")[2].lower()
+    return last_word in NEVER_LAST or _ANNOUNCES_LIST.search(piece.text) is not None
+
+
+def _starts_run_in(piece: Piece) -> bool:
+    return piece.breaks > 0 and _LEADING_HEADING.match(piece.text) is not None
+
+
+def _divided(piece: Piece, text: str, headings: Headings) -> Iterator[Piece]:
+    """A piece that may be a heading, or may hold one, or may be several statements."""
+    edges = sorted({piece.start, *_inner_edges(piece, text, headings), piece.end})
+    marker, breaks = piece.marker, piece.breaks
+    for start, end in pairwise(edges):
+        if words := text[start:end].lstrip():
+            one = _piece(words, end - len(words), marker, breaks)
+            part = headings.part_of(one.text) if len(one.text) <= _LONGEST_LABEL else None
+            if part and (len(edges) > 2 or _stands_as_heading(one, part, text)):
+                one = one._replace(part=part)
+            yield one
+            marker, breaks = "", 0
+
+
+def _stands_as_heading(piece: Piece, part: Part, text: str) -> bool:
+    """Without a colon, a heading has its line to itself, and is no item of a list of organs."""
+    if piece.text.rstrip("*").endswith(":"):
+        return True
+    if piece.text[-1] == "." and part not in (Part.FINDINGS, Part.IMPRESSION):
         return False
-    if next_word.istitle() and next_word[:2].isalpha():
-        # A capital opens a sentence, unless the lines around show that the text is hard-wrapped.
-        is_wrapped = ". " in line or _WRAP.search(text, max(0, end - 600), end + 600)
-        if not is_wrapped or _OPENER.match(next_word):
-            return False
-    is_full = (
-        _NARROWEST_WRAP <= width <= _WIDEST_WRAP and len(line) + len(next_word) >= 0.85 * width
-    )
-    # Capitals and digits say nothing, so go by the layout: a full line in punctuated text.
-    paragraph = text[following : following + 600].partition("\n\n")[0]
-    return is_full and (". " in paragraph or ".\n" in paragraph or paragraph.endswith("."))
+    ends_line = not text[piece.end : piece.end + 80].partition("\n")[0].strip()
+    return piece.breaks > 0 and ends_line and not (piece.marker and part is Part.SUBHEADING)
+
+
+def _inner_edges(piece: Piece, text: str, headings: Headings) -> Iterator[int]:
+    start, end = piece.start, piece.end
+    leading = _LEADING_HEADING.match(text, start, end) if piece.breaks else None
+    if leading and headings.part_of(leading[0]):
+        yield leading.end()
+    elif piece.text[-1] == ":":
+        trailing = _TRAILING_HEADING.search(text, max(start + 1, end - 14), end)
+        if trailing and not headings.part_of(piece.text[-_LONGEST_LABEL:]):
+            yield trailing.start()
+    elif len(piece.text) > _SHORTEST_RUN_ON and "," not in piece.text:
+        for found in _STATEMENT.finditer(text, start, end):
+            before = text[max(start, found.start() - 200) : found.start()]
+            if _may_end_statement(before, found):
+                start = found.end() if found["heading"] else found.start()
+                yield from (found.start(), start)
+
+
+def _may_end_statement(before: str, found: re.Match[str]) -> bool:
+    words = before.lower().split()
+    if not words:
+        return bool(found["heading"])
+    if len(words) < 2 or words[-1] in _NEVER_BEFORE_STATEMENT or words[-1][-1] in ":;-":
+        return False
+    # "An embolus occluding the artery is seen" has no verb until its end.
+    return bool(found["heading"] or found["denial"] or _VERB.search(before))

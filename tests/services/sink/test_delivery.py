@@ -58,7 +58,7 @@ def test_findings_outlast_a_status_change_and_an_addendum(hapi, version, stored)
     assert deliver(hapi, *sent, *sent) == ["created", "updated", "updated", *["unchanged"] * 3]
     merged = fhir_reader.result_of(stored(sent[0]))
     assert (merged.report.status, merged.report.text) == ("final", f"{REPORT}\n\n{ADDENDUM}")
-    assert len(merged.sentences) == 4
+    assert len(merged.sentences) == 5
 
 
 def test_a_resent_record_does_not_replace_a_later_one_with_the_same_time(hapi, version, stored):

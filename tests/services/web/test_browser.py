@@ -7,7 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import radsect
 from radsect.kafka import corrections
-from radsect.report import SECTIONS
+from radsect.sections import SECTIONS
 from tests.services.web.serving import EMBOLIC, UNSURE, Server, publish, report
 from tests.support import messages, running
 
@@ -72,7 +72,9 @@ def test_a_correction_outlasts_a_restart_and_teaches_a_new_model(
     press(page, "k")
     expect(page.locator("h1")).to_have_text("Both lungs are clear.")
     press(page, "j")
-    press(page, str(list(SECTIONS).index(slug) + 1), "Enter")
+    page.locator("[name=sections]:checked").first.uncheck()
+    page.locator(f"[name=sections][value={slug}]").check()
+    press(page, "Enter")
     expect(page.get_by_text("No flagged sentence is waiting")).to_be_visible()
     confirmed, corrected = corrections.read_all(topics.settings)
     assert (confirmed.confirms, corrected.sections) == (True, (slug,))

@@ -55,7 +55,7 @@ def test_decisions_are_recorded_by_name_and_leave_the_report_alone(engine, topic
     assert f'href="{address(result, 0)}"' in found.text
     assert server.post("/find", data={"name": "ACC"}).status_code == 404
     assert server.decide(address(result, 1), []).status_code == 400
-    assert server.decide(address(result, 1), ["spleen"]).status_code == 400
+    assert server.decide(address(result, 1), ["gizzard"]).status_code == 400
     robot = {"auth": ("engine", PASSWORD)}
     assert server.decide(address(result, 1), ["pleura"], **robot).status_code == 403
     assert server.get("/queue", **robot).status_code == 403

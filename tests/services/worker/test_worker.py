@@ -15,9 +15,9 @@ from tests.support.messages import oru
 def test_each_message_gives_its_outputs_once(topics, start):
     kafka = topics.settings
     broken = b"PID|1||P1\rOBX|1|TX|||Lost its header."
-    head_ct = oru(accession="H1", f4="70450^CT HEAD^C4")
+    mr = oru("No infarct.", accession="H1", f4="70551^MR BRAIN^C4")
     admission = messages.message(messages.msh(f9="ADT^A01"), messages.pid())
-    topics.send([broken, head_ct, admission, *(oru(accession=f"A{n}") for n in range(40))])
+    topics.send([broken, mr, admission, *(oru(accession=f"A{n}") for n in range(40))])
     worker = start("run", env=topics.env)
 
     topics.wait_for(kafka.reports_topic, 41)
@@ -36,7 +36,7 @@ def test_each_message_gives_its_outputs_once(topics, start):
     assert dead.headers["radsect-source"].startswith(f"{kafka.input_topic}:")
     subsets = topics.wait_for(kafka.pulmonary_arteries_topic, 41)
     assert len(subsets) == 41
-    (sentence,) = radsect.section_sentences(
+    sentence, _ = radsect.section_sentences(
         radsect.read_report(subsets[0].value), "pulmonary-arteries"
     )
     assert sentence.text == "An embolus fills the left lower lobe pulmonary artery."
@@ -134,10 +134,10 @@ def test_records_of_several_messages_are_committed_whole(kafka, start):
 
 def test_metrics_count_what_was_committed(kafka, start):
     topics = running.Topics(kafka.address, partitions=1)
-    head_ct = oru(accession="H1", f4="70450^CT HEAD^C4")
+    mr = oru("No infarct.", accession="H1", f4="70551^MR BRAIN^C4")
     admission = messages.message(messages.msh(f9="ADT^A01"), messages.pid())
     foreign = oru("FINDINGS:\nZzyzx qwfp vrbk jjkx wwpq.", accession="F1")
-    topics.send([b"PID|1||P1", head_ct, admission, oru(), oru(accession="A2"), foreign])
+    topics.send([b"PID|1||P1", mr, admission, oru(), oru(accession="A2"), foreign])
     worker = start("run", env=topics.env)
 
     lag = ("radsect_lag_records", "0", topics.settings.input_topic)
@@ -150,7 +150,7 @@ def test_metrics_count_what_was_committed(kafka, start):
     assert outcomes == {"sectioned": 3, "unsectioned": 1, "skipped": 1, "rejected": 1}
     assert found["radsect_outcomes_total", "rejected", "no-header"] == 1
     assert found["radsect_outcomes_total", "rejected", "too-large"] == 0
-    assert sum(v for k, v in found.items() if k[0] == "radsect_sentences_total") == 7
+    assert sum(v for k, v in found.items() if k[0] == "radsect_sentences_total") == 9
     assert found["radsect_sentences_total", "pleura"] >= 2
     assert found["radsect_review_reasons_total", "addendum"] == 0
     assert found[("radsect_flagged_sentences_total",)] >= 1

@@ -1,4 +1,4 @@
-"""Labelled reports: the one form that the corpus, a site's reports and corrections all take."""
+"""Labelled reports: the forms that the corpus, a site's reports and corrections all take."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -8,62 +8,78 @@ import orjson
 from pydantic import BaseModel, ValidationError, field_validator
 
 from radsect.errors import Rejection, SetupError
+from radsect.exam import Exam
 from radsect.files import tables
-from radsect.report import OTHER, SECTIONS
+from radsect.report import Embolism, Part
+from radsect.sections import SECTIONS
+from radsect.sentence import Assertion, Passage, Role
+from radsect.site import NamedExam
 
 
 class Label(NamedTuple):
-    """A sentence and where it belongs."""
+    """A sentence or a heading, and what is known about it."""
 
     text: str
     #: Its sections, the main one first. Empty where only `also` is known, or nothing is.
-    sections: tuple[str, ...]
+    sections: tuple[str, ...] = ()
     #: Sections that are accepted too. Under a combined heading, the ones to choose from.
     also: tuple[str, ...] = ()
-    #: Whether it states, denies or doubts a pulmonary embolus. None is "not known".
-    embolism: bool | None = False
+    #: None is "not known", for this and for the role.
+    assertion: Assertion | None = Assertion.NOTHING
+    role: Role | None = Role.FINDINGS
     #: Whether it names no anatomy, and takes its section from what comes before.
     continues: bool = False
+    #: The sub-heading that it stands under.
     heading: str = ""
     #: Whether it is nonsense, or not English.
     unfamiliar: bool = False
+    is_heading: bool = False
+    is_title: bool = False
+    #: The line breaks before it, once it has been laid out.
+    breaks: int = 1
 
     @property
     def accepted(self) -> tuple[str, ...]:
         return self.sections + self.also
 
+    @property
+    def embolism(self) -> bool:
+        """Whether it is known to state, deny or doubt a pulmonary embolus."""
+        return self.assertion not in (None, Assertion.NOTHING)
+
 
 Labels = Sequence[Label]
 
 
+class Draft(NamedTuple):
+    """A report's labelled sentences, which training lays out in a new way each time."""
+
+    labels: Labels
+    exam: Exam
+    is_imaging: bool = True
+    #: Whether the labels hold their own headings and line breaks already.
+    is_laid_out: bool = False
+    embolism: Embolism | None = None
+
+
+class Typeset(NamedTuple):
+    """A whole text, and where each label stands in it."""
+
+    text: str
+    spans: list[tuple[int, int, Label]]
+    marks: tuple[tuple[int, Part], ...] = ()
+
+
 class LabelledReport(NamedTuple):
-    """A whole text, and its findings sentences in order, each a substring of it."""
+    """A report to score a model on. Whatever is not known about it is empty."""
 
     id: str
     text: str
+    #: Its findings in order, each a substring of the text.
     sentences: Labels
-
-
-def for_model(reports: Iterable[Labels]) -> list[list[tuple[str, str]]]:
-    return [[(label.text, label.heading) for label in labels] for labels in reports]
-
-
-def opening(labels: Labels) -> int:
-    """How many sentences of history and technique stand before the findings."""
-    return next((at for at, x in enumerate(labels) if x.sections != (OTHER,)), len(labels))
-
-
-def as_prose(report_id: str, labels: Labels) -> LabelledReport:
-    """A report without the headings that gave its labels, unless a sentence needs its heading."""
-    lines, findings = [], []
-    heading, first = "", opening(labels)
-    for at, label in enumerate(labels):
-        shown = label.heading if label.continues and label.heading != heading else ""
-        lines.append(f"{shown}: {label.text}" if shown else label.text)
-        heading = label.heading
-        if at >= first:
-            findings.append(label._replace(heading=shown))
-    return LabelledReport(report_id, "\n\n".join(lines), findings)
+    exam: Exam | None = None
+    embolism: Embolism | None = None
+    passages: Sequence[Passage] = ()
 
 
 class _StoredSentence(BaseModel):
@@ -80,11 +96,19 @@ class _StoredSentence(BaseModel):
             raise ValueError(f"sections are {', '.join(SECTIONS)}")
         return slugs
 
+    def label(self) -> Label:
+        # The file says only that it concerns an embolus. Any assertion stands for that in scores.
+        assertion = Assertion.POSSIBLE if self.embolism else Assertion.NOTHING
+        return Label(self.text, self.sections, self.also, assertion)
+
 
 class _StoredReport(BaseModel):
     id: str | int | None = None
     text: str
-    sentences: list[_StoredSentence]
+    sentences: list[_StoredSentence] = []
+    exam: NamedExam | None = None
+    embolism: Embolism | None = None
+    passages: list[Passage] = []
 
 
 def read(path: Path) -> Iterator[LabelledReport]:
@@ -99,15 +123,24 @@ def read(path: Path) -> Iterator[LabelledReport]:
                 problem = error.errors()[0]
                 place = ".".join(map(str, problem["loc"]))
                 raise SetupError(f"{path}, line {line}: {place}: {problem['msg']}") from None
-            labels = [Label(**sentence.model_dump()) for sentence in stored.sentences]
-            yield LabelledReport(str(stored.id or f"line {line}"), stored.text, labels)
+            labels = [sentence.label() for sentence in stored.sentences]
+            name = str(stored.id or f"line {line}")
+            yield LabelledReport(
+                name, stored.text, labels, stored.exam, stored.embolism, stored.passages
+            )
 
 
 def write(path: Path, reports: Iterable[LabelledReport]) -> None:
     fields = _StoredSentence.model_fields
     with path.open("wb") as file:
-        for report_id, text, labels in reports:
-            sentences = [{name: getattr(label, name) for name in fields} for label in labels]
-            file.write(
-                orjson.dumps({"id": report_id, "text": text, "sentences": sentences}) + b"\n"
-            )
+        for report in reports:
+            record = {
+                "id": report.id,
+                "text": report.text,
+                "exam": report.exam and report.exam.name,
+                "embolism": report.embolism,
+                "sentences": [
+                    {name: getattr(x, name) for name in fields} for x in report.sentences
+                ],
+            }
+            file.write(orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE))

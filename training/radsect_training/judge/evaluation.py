@@ -8,11 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from jinja2 import Environment, PackageLoader
 
-from radsect.report import SECTIONS, ModelIdentity
+from radsect.report import ModelIdentity
+from radsect.sections import SECTIONS
 from radsect_training.judge import scoring
-from radsect_training.judge.scoring import Judged, JudgedReport
+from radsect_training.judge.scoring import Judged, JudgedReport, Score
 
 _UNCOVERED = "no sentence"
+EXAM_SCORES = ("modified", "exact", "unflagged", "unflagged right")
 _CONFIDENCE_BINS = (0.0, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99, 1.01)
 
 
@@ -30,7 +32,7 @@ class Mistake(NamedTuple):
     report: str
     wanted: str
     found: str
-    confidence: float
+    confidence: float | None
     text: str
 
 
@@ -54,13 +56,24 @@ class Evaluation:
         for report in self.reports:
             for early in report.early_arteries:
                 filed = ", ".join(early.sections)
-                yield Mistake(report.id, "before the findings", filed, early.confidence, early.text)
+                yield Mistake(
+                    report.labelled.id, "before the findings", filed, early.confidence, early.text
+                )
             for one in report.sentences:
                 if not one.exact or (one.label.embolism and not one.in_arteries):
                     label, found = one
                     wanted = ", ".join(label.sections) or " or ".join(label.also)
                     filed = ", ".join(found.sections) or _UNCOVERED
-                    yield Mistake(report.id, wanted, filed, found.confidence, label.text)
+                    yield Mistake(report.labelled.id, wanted, filed, found.confidence, label.text)
+            yield from _misread(report)
+
+    def by_exam(self) -> dict[str, dict[str, Score]]:
+        """The scores of each kind of exam that the reports name."""
+        exams: dict[str, list[JudgedReport]] = {}
+        for report in self.reports:
+            if report.labelled.exam and report.sentences:
+                exams.setdefault(report.labelled.exam.name, []).append(report)
+        return {name: scoring.scores(exams[name]) for name in sorted(exams)}
 
     def confusion(self) -> Counter[tuple[str, str]]:
         """Counts by labelled and first filed section. An accepted section is on the diagonal."""
@@ -89,18 +102,53 @@ class Evaluation:
     def lines(self) -> Iterator[str]:
         yield f"Model {self.model.version}, {len(self.reports)} reports. Intervals are 95%."
         yield from (f"{name:<17}{score}" for name, score in self.scores.items())
-        yield f"\n{'section':<29}{'sentences':>10}{'strict':>9}{'modified':>10}{'precision':>11}"
+        if len(by_exam := self.by_exam()) > 1:
+            yield f"\n{'exam':<34}{'sentences':>10}" + "".join(
+                f"{name:>17}" for name in EXAM_SCORES
+            )
+            for exam, scores in by_exam.items():
+                shares = [
+                    f"{scores[name].share:.1%}" if name in scores else "" for name in EXAM_SCORES
+                ]
+                yield f"{exam:<34}{scores['modified'].total:>10}" + "".join(
+                    f"{x:>17}" for x in shares
+                )
+        yield f"\n{'section':<34}{'sentences':>10}{'strict':>9}{'modified':>10}{'precision':>11}"
         for title, count, strict, modified, precision in self.by_section():
             shown = "" if precision is None else f"{precision:.1%}"
-            yield f"{title:<29}{count:>10}{strict:>9.1%}{modified:>10.1%}{shown:>11}"
+            yield f"{title:<34}{count:>10}{strict:>9.1%}{modified:>10.1%}{shown:>11}"
         yield ""
         for report, wanted, found, confidence, text in self.mistakes():
-            yield f"{report}: {wanted} -> {found} ({confidence}): {text!r}"
+            sure = "" if confidence is None else f" ({confidence})"
+            yield f"{report}: {wanted} -> {found}{sure}: {text!r}"
 
     def html(self) -> str:
         templates = Environment(loader=PackageLoader(__package__, "."), autoescape=True)
+        used = {slug for pair in self.confusion() for slug in pair}
+        shown = {slug: title for slug, title in SECTIONS.items() if slug in used}
         page = templates.get_template("evaluation.html")
-        return page.render(evaluation=self, sections=SECTIONS, uncovered=_UNCOVERED)
+        return page.render(
+            evaluation=self, sections=shown, uncovered=_UNCOVERED, exam_scores=EXAM_SCORES
+        )
+
+
+def _misread(report: JudgedReport) -> Iterator[Mistake]:
+    """A wrong embolism status, and each wrong role."""
+    labelled, result = report.labelled, report.result
+    if labelled.embolism and labelled.embolism != result.embolism:
+        evidence = " ".join(one.labelled for one in result.evidence)
+        yield Mistake(
+            labelled.id,
+            labelled.embolism,
+            str(result.embolism),
+            result.embolism_confidence,
+            evidence,
+        )
+    for wanted, found in report.roles():
+        if wanted.role is not found:
+            yield Mistake(
+                labelled.id, wanted.role, str(found), None, labelled.text[wanted.start : wanted.end]
+            )
 
 
 def _wanted(one: Judged) -> str:

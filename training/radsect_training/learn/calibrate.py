@@ -6,64 +6,82 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radsect.model import bundle, decisions
-from radsect.model.bundle import Bundle, Thresholds
-from radsect.model.network import Model, Scores
-from radsect.report import Sentence
-from radsect_training.data import labelled
-from radsect_training.data.labelled import Label, LabelledReport
+from radsect.model.bundle import Bundle
+from radsect.report import Embolism
+from radsect_training.data.labelled import LabelledReport
 from radsect_training.judge import scoring
-from radsect_training.judge.scoring import Judged
+from radsect_training.judge.scoring import Judged, JudgedReport
 
 _FLAGGED_SHARE = 0.055
-_EMBOLISM_RECALL = 0.999
-_SECOND_SECTION_STEPS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+_SECOND_SECTION_STEPS = (0.5, 0.6, 0.7, 0.8, 0.9)
+_TEMPERATURES = (1.0, 1.25, 1.5, 1.75, 2.0, 2.5)
 # Lower than the last, and most sentences about any vessel would join Pulmonary arteries.
 _EMBOLISM_STEPS = (0.2, 0.1, 0.05, 0.03, 0.02, 0.01, 0.005)
+_CAUTION_STEPS = (0.0, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0)
+# With these weights a confidence gives its evidence back, to within its three decimals.
+_PROBES = ((0.1, 0.0, 0.0), (0.0, 0.1, 0.0))
 
 
-def thresholds(model: Bundle, reports: Sequence[LabelledReport]) -> Thresholds:
-    labels = [label for report in reports for label in report.sentences]
-    scores = Model(model).score(labelled.for_model(report.sentences for report in reports))
+def calibrated(model: Bundle, reports: Sequence[LabelledReport]) -> Bundle:
+    sectioned = [report for report in reports if report.sentences]
+    with_status = [report for report in reports if report.embolism]
 
-    def judged(**values: object) -> list[Judged]:
-        return _judged(labels, scores, Thresholds.model_validate(values))
+    def sentences(**values: object) -> list[Judged]:
+        return _sentences(scoring.judge(_with(model, **values), sectioned))
 
-    right = np.array([one.modified for one in judged()])
-    calibration = _logistic_weights(decisions.evidence(scores), right)
-    confidences = [one.found.confidence for one in judged(calibration=calibration)]
-    second = max(
-        _SECOND_SECTION_STEPS, key=lambda at: sum(one.exact for one in judged(second_section=at))
-    )
-    for embolism in _EMBOLISM_STEPS[:3]:
-        found = judged(second_section=second, embolism=embolism)
-        if np.mean([one.in_arteries for one in found if one.label.embolism]) >= _EMBOLISM_RECALL:
-            break
-    confident = round(float(np.quantile(confidences, _FLAGGED_SHARE)), 3)
-    return Thresholds(
-        second_section=second, embolism=embolism, confident=confident, calibration=calibration
+    probed = [sentences(calibration=weights) for weights in _PROBES]
+    is_read = np.array([one.found.confidence > 0 for one in probed[0]])
+    sure = np.array([[one.found.confidence for one in found] for found in probed]).T[is_read]
+    evidence = np.column_stack((10 * np.log(sure / (1 - sure)), np.ones(len(sure))))
+    right = np.array([one.modified for one in probed[0]])[is_read]
+    model = _with(model, calibration=_logistic_weights(evidence, right))
+
+    confidences = [one.found.confidence for one in sentences()]
+    return _with(
+        model,
+        confident=round(float(np.quantile(confidences, _FLAGGED_SHARE)), 3),
+        second_section=max(
+            _SECOND_SECTION_STEPS, key=lambda at: sum(x.exact for x in sentences(second_section=at))
+        ),
+        temperature=min(
+            _TEMPERATURES,
+            key=lambda at: _surprise(scoring.judge(_with(model, temperature=at), with_status)),
+        ),
+        embolism=_EMBOLISM_STEPS[0],
     )
 
 
 def keeping_recall(model: Bundle, base: Bundle, reports: Sequence[LabelledReport]) -> Bundle:
-    """The model, with its embolism threshold lowered until it finds as many emboli as its base."""
-    wanted = _emboli_found(base, reports)
-    for step in _EMBOLISM_STEPS:
-        if step < model.manifest.thresholds.embolism:
-            if _emboli_found(model, reports) >= wanted:
+    """The model, made more cautious until it finds as many emboli as its base."""
+    with_sentences = [one for one in reports if any(label.embolism for label in one.sentences)]
+    with_embolus = [one for one in reports if one.embolism is Embolism.PRESENT]
+    for name, steps, score, chosen in (
+        ("caution", _CAUTION_STEPS, "emboli called", with_embolus),
+        ("embolism", _EMBOLISM_STEPS, "embolism recall", with_sentences),
+    ):
+        wanted = scoring.scores(scoring.judge(base, chosen))[score].right
+        now = getattr(model.manifest.thresholds, name)
+        for step in steps[steps.index(now) + 1 if now in steps else 0 :]:
+            if scoring.scores(scoring.judge(model, chosen))[score].right >= wanted:
                 break
-            lowered = model.manifest.thresholds.model_copy(update={"embolism": step})
-            model = bundle.seal(model.files, model.manifest.version, lowered, {})
+            model = _with(model, **{name: step})
     return model
 
 
-def _emboli_found(model: Bundle, reports: Sequence[LabelledReport]) -> int:
-    judged = [one for report in scoring.judge(model, reports) for one in report.sentences]
-    return sum(one.in_arteries for one in judged if one.label.embolism)
+def _with(model: Bundle, **values: object) -> Bundle:
+    thresholds = model.manifest.thresholds.model_copy(update=values)
+    return bundle.seal(model.files, model.manifest.version, thresholds, {})
 
 
-def _judged(labels: Sequence[Label], scores: Scores, chosen: Thresholds) -> list[Judged]:
-    decided = zip(labels, decisions.decide(scores, chosen), strict=True)
-    return [Judged(label, Sentence(label.text, 0, 0, *decision)) for label, decision in decided]
+def _sentences(reports: Sequence[JudgedReport]) -> list[Judged]:
+    return [one for report in reports for one in report.sentences]
+
+
+def _surprise(reports: Sequence[JudgedReport]) -> float:
+    """The log loss of the embolism status's confidence, as the chance that the status is right."""
+    sure = np.array([report.result.embolism_confidence for report in reports]).clip(0.001, 0.999)
+    right = np.array([report.result.embolism == report.labelled.embolism for report in reports])
+    return float(-np.log(np.where(right, sure, 1 - sure)).sum())
 
 
 def _logistic_weights(

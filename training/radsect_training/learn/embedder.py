@@ -5,7 +5,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from radsect.model.features import Indices, Lexicon, Vocabulary
+from radsect.model.features import Vocabulary
 from radsect_training.learn.network import DIMENSIONS
 
 # A known word is read by its n-grams alone this often, so that they can stand in for a new one.
@@ -19,46 +19,30 @@ class Embedder(nn.Module):
     """
 
     def __init__(
-        self,
-        vocabulary: Vocabulary,
-        start: Tensor | None = None,
-        pretrained: Tensor | None = None,
-        with_ngrams: bool = True,
+        self, vocabulary: Vocabulary, start: Tensor | None = None, pretrained: Tensor | None = None
     ) -> None:
         super().__init__()
         self.vocabulary = vocabulary
-        self.lexicon = Lexicon()
         self.rows = nn.Parameter(
             torch.zeros(len(vocabulary), DIMENSIONS) if start is None else start
         )
-        self._pretrained = (
-            torch.zeros(len(vocabulary.words), 1) if pretrained is None else pretrained
-        )
-        self._pretrained = nn.functional.pad(self._pretrained, (0, 0, 1, 0))  # Row 0: other words.
-        self.projection = nn.Linear(self._pretrained.shape[1], DIMENSIONS, bias=False)
-        self._with_ngrams = with_ngrams
-        self._bags: list[tuple[Indices, NDArray[np.float32]]] = []
+        given = torch.zeros(len(vocabulary.words), 1) if pretrained is None else pretrained
+        # Row 0 is any other word.
+        self.pretrained = nn.Buffer(nn.functional.pad(given, (0, 0, 1, 0)), persistent=False)
+        self.projection = nn.Linear(given.shape[1], DIMENSIONS, bias=False)
 
-    def forward(self, numbers: Indices) -> Tensor:
-        """The vectors of lexicon numbers. The first must be 0, the edge of a sentence."""
-        self._learn_new_tokens()
-        bags = [self._bags[number] for number in numbers[1:].tolist()]
-        rows, weights = (torch.from_numpy(np.concatenate(part)) for part in zip(*bags, strict=True))
-        starts = torch.tensor([0] + [len(bag[0]) for bag in bags[:-1]]).cumsum(0)
-        if self.training and self._with_ngrams:
-            rows[starts[torch.rand(len(starts)) < _FORGOTTEN]] = 0
+    def forward(self, rows: Tensor, weights: Tensor, starts: Tensor) -> Tensor:
+        """Zeros for the edge of a sentence, and then a vector for each bag of rows."""
+        if self.training and len(rows) > len(starts):
+            rows = rows.clone()
+            rows[starts] *= torch.rand_like(starts, dtype=weights.dtype) > _FORGOTTEN
         vectors = nn.functional.embedding_bag(
             rows, self.rows, starts, mode="sum", per_sample_weights=weights
         )
-        vectors = vectors + self.projection(self._pretrained[rows[starts]])
+        vectors = vectors + self.projection(self.pretrained[rows[starts]])
         return nn.functional.pad(vectors, (0, 0, 1, 0))
 
     def table(self) -> NDArray[np.float16]:
         table = self.rows.detach().clone()
-        table[: len(self._pretrained)] += self.projection(self._pretrained).detach()
+        table[: len(self.pretrained)] += self.projection(self.pretrained).detach()
         return table.numpy().astype(np.float16)
-
-    def _learn_new_tokens(self) -> None:
-        for token in self.lexicon.tokens[len(self._bags) :]:
-            rows, weights, _ = self.vocabulary.bags([token])
-            self._bags.append((rows, weights) if self._with_ngrams else (rows[:1], weights[:1]))

@@ -9,17 +9,17 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor, nn
 
 from radsect.model import bundle
 from radsect.model.bundle import Bundle, Thresholds
-from radsect.model.decisions import sigmoid
+from radsect.model.decisions import sigmoid, softmax
 from radsect.model.features import Vocabulary
-from radsect.model.network import Model
-from radsect_training.data import labelled
-from radsect_training.data.labelled import Labels
+from radsect.model.network import Networks
+from radsect_training.learn.batches import Encoder, Example
 from radsect_training.learn.embedder import Embedder
 from radsect_training.learn.fit import Learner
-from radsect_training.learn.network import Network
+from radsect_training.learn.network import Context
 from radsect_training.learn.quantise import with_integer_convolution
 
 CANDIDATE = "candidate"
@@ -27,22 +27,34 @@ _TOLERANCE = 0.01  # The embedding table is stored at half precision.
 _INTEGER_TOLERANCE = 0.2
 
 
-def to_bundle(learner: Learner, samples: Sequence[Labels], thresholds: Thresholds) -> Bundle:
+def to_bundle(learner: Learner, samples: Sequence[Example], thresholds: Thresholds) -> Bundle:
     """Raises unless the engine, on onnxruntime, scores the samples as torch does."""
-    learner.eval()
+    learner.cpu().eval()
+    with torch.no_grad():
+        inputs, expected = learner.traced(Encoder(learner.embedder.vocabulary).batch(samples))
     files = {
-        bundle.NETWORK: _onnx(learner, samples[:3]),
+        name: _onnx(learner.networks[name.removesuffix(".onnx")], given)
+        for name, given in inputs.items()
+    }
+    files |= {
         bundle.VOCABULARY: "\n".join(learner.embedder.vocabulary.words).encode(),
         bundle.EMBEDDINGS: _npy(learner.embedder.table()),
-        bundle.WEIGHTS: _npz(learner.network),
+        bundle.WEIGHTS: _npz(learner.networks),
     }
-    with torch.no_grad():
-        expected, words = learner(samples)[0].numpy(), learner.inputs(samples)["words"].numpy()
-    integer = files | {bundle.NETWORK: with_integer_convolution(files[bundle.NETWORK], words)}
+    words = inputs[bundle.SENTENCES]["words"].numpy()
+    integer = files | {bundle.SENTENCES: with_integer_convolution(files[bundle.SENTENCES], words)}
     for version, tolerance in ((files, _TOLERANCE), (integer, _INTEGER_TOLERANCE)):
         sealed = bundle.seal(version, CANDIDATE, thresholds, {})
-        found = Model(sealed).score(labelled.for_model(samples))
-        if not (gap := float(np.abs(sigmoid(found) - sigmoid(expected)).max())) <= tolerance:
+        found = Networks(sealed).score(
+            [one.shape for one in samples], [one.exam for one in samples]
+        )
+        _, ours, theirs = np.intersect1d(found.suspects + 1, expected.suspects, return_indices=True)
+        gaps = (
+            sigmoid(found.pieces) - sigmoid(expected.pieces[1:].numpy()),
+            softmax(found.assertions[ours]) - softmax(expected.assertions[theirs].numpy()),
+        )
+        # A few suspects lose a neighbour that lies at the very threshold, so the rarest are let be.
+        if not (gap := max(np.quantile(np.abs(one), 0.995) for one in gaps)) <= tolerance:
             raise RuntimeError(f"a probability differs by {gap} between torch and ONNX")
     return sealed
 
@@ -50,22 +62,23 @@ def to_bundle(learner: Learner, samples: Sequence[Labels], thresholds: Threshold
 def from_bundle(source: Bundle) -> Learner:
     words, table = source.words(), source.embeddings()
     vocabulary = Vocabulary(words, len(table) - len(words) - 1)
-    network = Network()
+    learner = Learner(Embedder(vocabulary, torch.from_numpy(table).float()), Context())
     with np.load(io.BytesIO(source.files[bundle.WEIGHTS]), allow_pickle=False) as weights:
-        network.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
-    return Learner(Embedder(vocabulary, torch.from_numpy(table).float()), network).eval()
+        learner.networks.load_state_dict({name: torch.from_numpy(x) for name, x in weights.items()})
+    return learner.eval()
 
 
-def _onnx(learner: Learner, samples: Sequence[Labels]) -> bytes:
-    with torch.no_grad():
-        inputs = learner.inputs(samples)
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+def _onnx(network: nn.Module, inputs: dict[str, Tensor]) -> bytes:
+    free = torch.export.Dim.DYNAMIC
+    for name in ("torch.onnx", "onnxscript"):
+        logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            learner.network,
+            network,
             kwargs=inputs,
-            dynamic_shapes={name: {0: torch.export.Dim.DYNAMIC} for name in inputs},
-            output_names=["scores"],
+            dynamic_shapes={
+                name: {0: free, 1: free} if name == "order" else {0: free} for name in inputs
+            },
             opset_version=18,
             verbose=False,
         )
@@ -84,7 +97,7 @@ def _npy(array: NDArray[np.floating]) -> bytes:
     return buffer.getvalue()
 
 
-def _npz(network: Network) -> bytes:
+def _npz(network: nn.Module) -> bytes:
     """As `numpy.savez` writes, but with no time stamps, so equal weights have equal hashes."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:

@@ -7,17 +7,17 @@ from torch import Tensor
 from transformers import AutoModel, AutoTokenizer
 
 from radsect.model.features import Lexicon, Vocabulary
-from radsect_training.data.labelled import Labels
+from radsect_training.data.labelled import Draft
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"  # Apache-2.0
 _BUCKETS = 1 << 15
 _WORDS_AT_ONCE = 512
 
 
-def vocabulary(reports: Sequence[Labels]) -> Vocabulary:
+def vocabulary(drafts: Sequence[Draft]) -> Vocabulary:
     """The English words of the corpus, and the encoder's own whole words."""
     lexicon = Lexicon()
-    labels = [label for labels in reports for label in labels if not label.unfamiliar]
+    labels = [label for draft in drafts for label in draft.labels if not label.unfamiliar]
     lexicon.numbers([text for label in labels for text in (label.text, label.heading)])
     pieces = AutoTokenizer.from_pretrained(ENCODER).get_vocab()
     general = {piece for piece in pieces if piece.isascii() and piece.isalpha()}

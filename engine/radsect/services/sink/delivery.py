@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from radsect.current import versions
+from radsect.current import resources
 from radsect.formats import fhir
 from radsect.formats.fhir import Json
 from radsect.kafka import reports
@@ -100,7 +100,7 @@ def _wanted(stored: Json, incoming: Json, origin: Origin) -> Json | None:
             raise ValueError
         latest = Origin.parse(stored.get("meta", {}).get("source", "").removeprefix(_URN))
         behind = origin.is_behind(latest)
-        wanted = versions.update(stored or None, incoming, behind)
+        wanted = resources.update(stored or None, incoming, behind)
     except reports.MISSHAPEN:
         detail = "the server holds something under this id that radsect cannot read back"
         raise Refusal(Cause.FOREIGN_RESOURCE, detail) from None

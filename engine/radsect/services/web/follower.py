@@ -112,7 +112,8 @@ class Follower:
         try:
             if record.position.topic == self._settings.corrections_topic:
                 correction = None if record.value is None else corrections.parse(record)
-                self.index.set_correction(correction.key if correction else key, correction)
+                if not isinstance(correction, corrections.StatusCorrection):
+                    self.index.set_correction(correction.key if correction else key, correction)
             elif record.value is None:
                 self.index.drop_report(key)
             elif published := reports.parse(record):

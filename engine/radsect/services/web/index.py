@@ -9,7 +9,9 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from radsect.kafka.corrections import Correction, sentence_key
-from radsect.report import PULMONARY_ARTERIES, WITHDRAWN, Flag, Result, Sentence
+from radsect.report import WITHDRAWN, Result
+from radsect.sections import PULMONARY_ARTERIES
+from radsect.sentence import Flag, Sentence
 
 _EXCERPT_CHARACTERS = 160
 _DRAFT = ("registered", "partial", "preliminary")

@@ -11,7 +11,8 @@ from starlette.routing import Route
 from radsect.formats import as_html
 from radsect.kafka import corrections
 from radsect.kafka.corrections import Correction
-from radsect.report import SECTIONS, Result
+from radsect.report import Result
+from radsect.sections import SECTIONS
 from radsect.services.web import answers, guard, index
 from radsect.services.web.follower import Follower
 from radsect.services.web.index import Entry, Flagged

@@ -1,0 +1,93 @@
+"""Text that plainly says nothing: rules, page lines, unticked boxes, signatures.
+
+Such text is blanked, never removed, so that offsets still point into the text as it was sent.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+
+Span = tuple[int, int]
+
+#: What blanked text turns into. Python counts it as white space.
+BLANK = "\x1f"
+
+_RULE = re.compile(r"----+|____+|====+|\*\*\*\*+")
+_EMPTY_BOX, _TICKED_BOX = r"\[[ _]{0,3}\]|\( {1,3}\)|[☐□]", r"\[ ?[xX✓✔*] ?\]|\([xX]\)|[☑☒✓✔]"
+_BOX = re.compile(f"({_EMPTY_BOX})|{_TICKED_BOX}")
+_PAGE_LINE = re.compile(
+    r"\W*(?:\(?continued\b[\w ]{0,20}|page:? ?\d+(?: ?(?:of|/) ?\d+)?)\W*|\s*- ?\d+ ?-\s*", re.I
+)
+_PAGE_WORDS = ("page", "continued", "mrn", "dob", "accession", "\f")
+_PAGE_SIGN = re.compile(r"\bpage:? ?\d|\(continued|\b(?:mrn|dob|accession)\b|\f", re.IGNORECASE)
+_BANNER_REACH = 8
+_PLAIN = re.compile(
+    r"\b(?:signed|signature|dictated|transcribed|verified|approved|authori[sz]ed|finali[sz]ed"
+    r"|(?:reported|interpreted|read) by|workstation|thank you|page \d|continued|mrn|dob"
+    r"|accession|patient name|hospital|department|medical cent(?:er|re)|end of report"
+    r"|radiologist|m\.?d|frcr)\b",
+    re.IGNORECASE,
+)
+
+
+def is_plain(text: str) -> bool:
+    """Whether words back the model up, when it takes a passage for a signature or a banner."""
+    return _PLAIN.search(text) is not None or not any(map(str.isalpha, text))
+
+
+def blanked(text: str, spans: Iterable[Span]) -> str:
+    pieces, at = [], 0
+    for start, end in sorted(spans):
+        start = max(start, at)
+        pieces += [text[at:start], re.sub("[^\n]", BLANK, text[start:end])]
+        at = max(at, end)
+    return "".join([*pieces, text[at:]])
+
+
+def by_rule(text: str) -> list[Span]:
+    """The rules, page lines and unticked boxes."""
+    spans: list[Span] = []
+    if "----" in text or "____" in text or "====" in text or "****" in text:
+        spans += [rule.span() for rule in _RULE.finditer(text)]
+    if ("[" in text or "( " in text or not text.isascii()) and _BOX.search(text):
+        spans += [span for start, line in _lines(text) for span in _boxes(start, line)]
+    if _may_be_paged(text):
+        spans += [(at, at + len(line)) for at, line in _lines(text) if _PAGE_LINE.fullmatch(line)]
+    return spans
+
+
+def near_page_breaks(text: str) -> list[Span]:
+    """The lines that could be a page's banner. Only the model can tell which of them are."""
+    if not _may_be_paged(text):
+        return []
+    lines = [(start, start + len(line)) for start, line in _lines(text) if line.strip()]
+    near: set[int] = set()
+    for number, (start, end) in enumerate(lines):
+        if _PAGE_SIGN.search(text, max(0, start - 2), end):
+            near.update(range(number - _BANNER_REACH, number + _BANNER_REACH + 1))
+    return [span for number, span in enumerate(lines) if number in near]
+
+
+def _may_be_paged(text: str) -> bool:
+    small = text.lower()
+    return any([word in small for word in _PAGE_WORDS])
+
+
+def _lines(text: str) -> Iterator[tuple[int, str]]:
+    start = 0
+    for line in text.split("\n"):
+        yield start, line
+        start += len(line) + 1
+
+
+def _boxes(start: int, line: str) -> Iterator[Span]:
+    """Each box of a line, and with an empty one, the words that it stands beside."""
+    boxes = list(_BOX.finditer(line))
+    # "[ ] Yes [X] No" has its boxes first, and "Embolus: Yes [ ] No [X]" has them last.
+    are_last = bool(boxes) and not line[boxes[-1].end() :].strip(" .\t")
+    for number, box in enumerate(boxes):
+        first, last = box.span()
+        if box[1] and are_last:
+            first = boxes[number - 1].end() if number else line.rfind(":", 0, first) + 1
+        elif box[1]:
+            last = boxes[number + 1].start() if number + 1 < len(boxes) else len(line)
+        yield start + first, start + last

@@ -1,0 +1,32 @@
+"""Builds the series of messages that make up one report."""
+
+from tests.support.messages import CTPA, lines, message, msh, obr, pid
+
+CLOT = "Acute embolus in the right lower lobe pulmonary artery."
+NO_CLOT = "No pulmonary embolism."
+
+
+def whole(arteries, *others):
+    """A headed report that says this about the pulmonary arteries."""
+    findings = "\n".join([arteries, "The lungs are clear.", "No pleural effusion.", *others])
+    return f"HISTORY: Chest pain.\n\nFINDINGS:\n{findings}\n\nIMPRESSION:\n{arteries}"
+
+
+POSITIVE, NEGATIVE = whole(CLOT), whole(NO_CLOT)
+
+
+def sent(hour, status, text, patient="P100^^^GENERAL^MR", facility="GENERAL", line=None, **fields):
+    """A message that was signed at that hour. `line` is OBX-11, and `fields` are the OBR's."""
+    time = f"20260304{hour:02}0000" if isinstance(hour, int) else hour
+    usual = {"f4": CTPA, "f7": "20260304001500", "f22": time, "f25": status}
+    return message(
+        msh(f4=facility, f7=time, f10=f"M{time}{status}"),
+        pid(patient),
+        obr(**usual | fields),
+        *lines(text, status=line or status),
+    )
+
+
+def order_cancelled(hour):
+    header = msh(f7=f"20260304{hour:02}0000", f9="ORM^O01")
+    return message(header, pid(), "ORC|CA||A100", obr(f25=""))
