@@ -53,7 +53,10 @@ services:
         for name in oru reports pulmonary-arteries dead-letters sink-dead-letters; do
           create radsect.$$name
         done
-        create radsect.corrections --config cleanup.policy=compact
+        for name in current versions corrections; do
+          create radsect.$$name --config cleanup.policy=compact \
+            --config max.compaction.lag.ms=604800000 --config delete.retention.ms=604800000
+        done
 
   worker:
     <<: *radsect

@@ -7,6 +7,7 @@ SEGMENTS = 200_000  # Some senders cut a PDF into 76-character segments.
 FIELDS = 3_000_000
 EXAMS = 100
 VERSIONS = 1_000  # Under one accession, or of one patient where there is none.
+VERSION_BYTES = 16 * 1024 * 1024  # Of all those together, as the worker stores them.
 TEXT_CHARACTERS = 1_000_000
 MARKUP_CHARACTERS = 4_000_000
 MARKUP_ELEMENTS = 100_000

@@ -38,7 +38,7 @@ def parts_of(topics, message, source, reason=Reason.TOO_LARGE, record_bytes=3000
 def write(topics, outputs, timestamp_ms=None):
     with closing(clients.producer(topics.settings)) as producer:
         for output in outputs:
-            producer.send(*output, partition=0, timestamp_ms=timestamp_ms).get(60)
+            producer.send(*output._replace(partition=0), timestamp_ms=timestamp_ms).get(60)
 
 
 def test_replay_sends_each_letter_once_and_never_over_a_newer_version(topics, start):

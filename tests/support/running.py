@@ -72,7 +72,7 @@ class Service:
 
 class Record(NamedTuple):
     key: str | None
-    value: str
+    value: str | None
     headers: dict[str, str]
     partition: int
     offset: int

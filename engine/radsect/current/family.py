@@ -24,6 +24,8 @@ class Update(NamedTuple):
     changed: Changed
     #: Whether it goes to the pulmonary arteries topic too.
     concerns_arteries: bool
+    #: Whether it only fills in history that consumers have had already. It must alert no one.
+    is_history: bool = False
 
 
 class Published(NamedTuple):
@@ -69,6 +71,22 @@ def take(family: Family, version: Result) -> tuple[Family, list[Update]]:
     return Family(held, published), updates
 
 
+def as_history(family: Family, version: Result, updates: list[Update]) -> list[Update]:
+    """What `take` gave, for a message that was published by itself before there was a merge.
+
+    If it was published under an id that is not its report's, that id is withdrawn.
+    """
+    results = [update.result for update in updates]
+    if version.published and report_of(version).id not in family.published:
+        results.append(_withdrawn(version))
+    return [Update(result, Changed.MODEL, False, is_history=True) for result in results]
+
+
+def _withdrawn(result: Result) -> Result:
+    report = report_of(result)._replace(status="entered-in-error")
+    return result._replace(report=report, embolism=None, evidence=())
+
+
 def _concerns_arteries(result: Result) -> bool:
     if Review.REPORT_MISSING in result.review and result.embolism is Embolism.NOT_MENTIONED:
         return False  # A consumer may know the report, and must not take a note for its successor.
@@ -109,8 +127,7 @@ def _changes(before: dict[str, Result], after: list[Result]) -> Iterator[tuple[R
             yield result, changed
     # Two reports have turned out to be one. The second's id is withdrawn, and never used again.
     for result in before.values():
-        report = report_of(result)._replace(status="entered-in-error")
-        yield result._replace(report=report, embolism=None, evidence=()), Changed.STATUS
+        yield _withdrawn(result), Changed.STATUS
 
 
 def _change(before: Result, after: Result) -> Changed | None:

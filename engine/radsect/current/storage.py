@@ -5,6 +5,7 @@ from typing import Any
 import orjson
 
 from radsect import hl7
+from radsect.errors import SetupError
 from radsect.exam import Exam
 from radsect.hl7 import writer
 from radsect.model import results
@@ -53,7 +54,7 @@ def decode(data: bytes) -> Result:
     """It raises a ValueError, LookupError or TypeError on anything that `encode` did not write."""
     record: dict[str, Any] = orjson.loads(data)
     if record["format"] > FORMAT:
-        raise ValueError(f"format {record['format']} is from a newer radsect")
+        raise SetupError(f"a version has format {record['format']}; upgrade radsect")
     fields = record["report"]
     coded, exam = map(Exam.named, record["exams"])
     fields |= {

@@ -30,9 +30,15 @@ class Member:
 
     A service commits the records of a poll that it has dealt with, in order within each partition.
     Those that it leaves come again in a later poll.
+
+    A followed topic holds the service's own state. The group shares its partitions out, but the
+    service says where to start in each, and gets each record once.
     """
 
-    def __init__(self, reader: Reader, health: Health) -> None:
+    def __init__(self, reader: Reader, health: Health, followed: str = "") -> None:
+        self._followed = followed
+        # Its partitions for which the service has yet to say where to start.
+        self._unplaced: set[Partition] = set()
         self._reader = reader
         self._consumer = reader.consumer
         self._health = health
@@ -73,10 +79,19 @@ class Member:
         self._committed.update(offsets)
 
     def commit_with(
-        self, records: Sequence[Record], outputs: Iterable[Output], producer: KafkaProducer
+        self,
+        records: Sequence[Record],
+        outputs: Iterable[Output],
+        producer: KafkaProducer,
+        followed: Collection[Partition] = (),
     ) -> None:
-        """Commits the records and writes their outputs, in one transaction."""
+        """Commits the records and writes their outputs, in one transaction.
+
+        The next owner of a partition in `followed` waits for the transaction's end.
+        """
         offsets = next_offsets(records)
+        positions = self.followed()
+        offsets |= {one: max(positions[one], self._committed[one] or 0) for one in followed}
         transactions.commit(producer, outputs, self._with_topic_ids(offsets), self._generation)
         self._committed.update(offsets)
         self._health.progressed()
@@ -91,8 +106,32 @@ class Member:
             change = self._consumer.pause if partition in partitions else self._consumer.resume
             change(partition)
 
+    def topic_id(self, topic: str) -> str:
+        return self._reader.topic_ids[topic]
+
+    def followed(self) -> dict[Partition, int]:
+        """This member's position in each partition that it has called `follow_from` for."""
+        return {
+            partition: position
+            for partition, position in self._reader.positions().items()
+            if partition.topic == self._followed
+            and partition in self._committed
+            and partition not in self._unplaced
+        }
+
+    def newly_followed(self) -> dict[Partition, range]:
+        """The partitions that need `follow_from` now, each with its offsets."""
+        return self._reader.spans(self._unplaced) if self._unplaced else {}
+
+    def follow_from(self, partition: Partition, offset: int) -> None:
+        self._reader.seek({partition: offset})
+        self._unplaced.remove(partition)
+
+    def follow_again(self, partition: Partition) -> None:
+        self._unplaced.add(partition)
+
     @property
-    def _is_stable(self) -> bool:
+    def is_stable(self) -> bool:
         return bool(self._generation.state == MemberState.STABLE)
 
     def _poll(self) -> list[Record]:
@@ -101,12 +140,15 @@ class Member:
         generation = self._consumer.group_metadata()
         if generation != self._generation:
             self._committed.clear()
+            self._unplaced.clear()
         self._generation = generation
         # Every assignment starts from the committed offsets, so these records will come again.
-        if not self._is_stable:
+        if not self.is_stable:
             return []
         new = self._reader.positions().keys() - self._committed.keys()
-        restarted = [partition for partition in new if not self._adopt(partition)]
+        restarted = {partition for partition in new if not self._adopt(partition)}
+        self._unplaced |= {partition for partition in new if partition.topic == self._followed}
+        restarted |= self._unplaced
         return [record for record in records if record.position.topic_partition not in restarted]
 
     def _adopt(self, partition: Partition) -> bool:
@@ -126,7 +168,8 @@ class Member:
         firsts: dict[Partition, int] = {}
         for record in records:
             partition = record.position.topic_partition
-            if record.position.offset >= (self._committed[partition] or 0):
+            is_left = record.position.offset >= (self._committed[partition] or 0)
+            if is_left and partition.topic != self._followed:
                 firsts.setdefault(partition, record.position.offset)
         self._reader.seek(firsts)
 
@@ -138,12 +181,18 @@ class Member:
         moved = {
             partition: position
             for partition, position in self._reader.positions().items()
-            if partition in self._committed and position != self._committed[partition]
+            if partition in self._committed and self._has_moved(partition, position)
         }
-        if moved and self._is_stable:
+        if moved and self.is_stable:
             with suppress(errors.CommitFailedError, errors.RebalanceInProgressError):
                 self._consumer.commit(self._with_topic_ids(moved), timeout_ms=ANSWER_MS)
                 self._committed.update(moved)
+
+    def _has_moved(self, partition: Partition, position: int) -> bool:
+        committed = self._committed[partition]
+        # Reading state again is no lag, and must not make an autoscaler add members.
+        is_rereading = partition.topic == self._followed and position < (committed or 0)
+        return position != committed and not is_rereading
 
     def _with_topic_ids(
         self, offsets: Mapping[Partition, int]
@@ -156,7 +205,7 @@ class Member:
 
     def _report_progress(self) -> None:
         """A member that cannot join its group makes no progress, however often it polls."""
-        if self._is_stable:
+        if self.is_stable:
             self._health.ready = self.ready
             self._health.progressed()
         elif self._health.stalls > _JOIN_STALLS:
@@ -171,8 +220,9 @@ def join(
     names: Sequence[str],
     most_records: int,
     client_id: str = "radsect",
+    followed: str = "",
 ) -> Iterator[Member]:
-    """A member of `group` that reads the topics of these names."""
+    """A member of `group` that reads the topics of these names, and may follow one of them."""
     timeout_ms = int(settings.session_timeout_seconds * 1000)
     with reading(
         settings,
@@ -185,4 +235,4 @@ def join(
     ) as reader:
         reader.consumer.subscribe(list(names), listener=guards.FromCommitted(reader.consumer))
         health.progressed()
-        yield Member(reader, health)
+        yield Member(reader, health, followed)

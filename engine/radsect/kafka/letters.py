@@ -20,7 +20,7 @@ class Letter(NamedTuple):
     reason: str
     detail: str
     message: bytes
-    #: False once some of its parts have expired, or if its record could not be read.
+    #: False once some of its parts have expired, or if the worker could not read its record.
     whole: bool = True
 
 
@@ -46,5 +46,5 @@ def _letter(parts: list[Record], whole: bool) -> Letter:
         reason,
         first.header(routing.DETAIL_HEADER),
         b"".join([part.value or b"" for part in parts]),
-        whole and reason != Reason.UNREADABLE_RECORD,
+        whole and (bool(first.value) or reason == Reason.EMPTY),
     )

@@ -1,10 +1,11 @@
 """The consumer under the group loop, the scans and the review queue. It skips nothing unseen."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition, errors
+from kafka.admin import OffsetSpec
 from prometheus_client import Gauge
 
 from radsect.kafka import clients, gaps, guards, topics
@@ -84,6 +85,14 @@ class Reader:
 
     def ends(self) -> dict[Partition, int]:
         return _typed(self.consumer.end_offsets(list(self.consumer.assignment()), ANSWER_MS))
+
+    def spans(self, partitions: Collection[Partition]) -> dict[Partition, range]:
+        """Each partition's offsets. Unlike `ends`, it sees past an open transaction."""
+        firsts, ends = (
+            self._admin.list_partition_offsets({TopicPartition(*one): spec for one in partitions})
+            for spec in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
+        )
+        return {one: range(firsts[one].offset, ends[one].offset) for one in partitions}
 
     def seek(self, offsets: Mapping[Partition, int]) -> None:
         for partition, offset in offsets.items():

@@ -89,6 +89,8 @@ class Output(NamedTuple):
     value: bytes | None
     key: bytes | None
     headers: list[tuple[str, bytes]]
+    #: None leaves it to the key.
+    partition: int | None = None
 
 
 def next_offsets(records: Sequence[Record]) -> dict[Partition, int]:

@@ -1,19 +1,29 @@
-"""What the worker writes for one input record. docs/consuming.md gives the formats."""
+"""What the worker writes for an input record, and for a change to a report.
+
+docs/consuming.md gives the formats.
+"""
 
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
 
 from radsect import limits
+from radsect.current import family, identity, storage
+from radsect.current.family import Update
+from radsect.current.versions import report_of
 from radsect.errors import Reason, Rejection
 from radsect.formats import fhir
 from radsect.hl7 import envelope
+from radsect.kafka import versions
+from radsect.kafka.placement import Placement
 from radsect.kafka.record import Output, Position
 from radsect.kafka.settings import KafkaSettings
 from radsect.report import Outcome, Result
 
 #: The input record, as "topic:partition:offset".
 SOURCE_HEADER = "radsect-source"
+#: A hint at what changed in a report: new, text, status or model.
+CHANGE_HEADER = "radsect-change"
 REASON_HEADER = "radsect-reason"
 DETAIL_HEADER = "radsect-detail"
 #: "2/3" on the second of three pieces of a dead letter that is too large for its topic.
@@ -55,51 +65,66 @@ class Router(NamedTuple):
 
     settings: KafkaSettings
     record_bytes: Mapping[str, int]
+    placement: Placement = Placement(1, 1)
+    #: Whether a version keeps its MSH, PID, ORC and OBR, which only HL7 output needs.
+    keeps_envelope: bool = False
 
     def route(self, message: bytes, results: list[Result], source: Position) -> Iterator[Routed]:
         """One message's results, one at a time, because all their outputs may not fit in memory."""
-        headers = [(SOURCE_HEADER, str(source).encode())]
-        has_letter = False
-        for result in results:
+        refusal = None
+        for number, result in enumerate(results, 1):
             try:
-                outputs = self._checked(result, headers)
+                outputs = self._converted(message, result, source)
             except Rejection as rejection:
                 result, outputs = Result.rejected(rejection), []
-            if result.outcome is Outcome.REJECTED and not has_letter:
-                outputs = list(self._dead_letter(message, result, headers))
-                has_letter = True
+            if result.outcome is Outcome.REJECTED:
+                refusal = refusal or result
+            # The letter comes last, so a version of its message that is newer shows a cure.
+            if refusal and number == len(results):
+                outputs += self.dead_letter(message, refusal, source)
             yield Routed(result, outputs)
 
-    def _checked(self, result: Result, headers: list[tuple[str, bytes]]) -> list[Output]:
-        try:
-            outputs = list(self._reports(result, headers))
-        except Exception as error:
-            # Not even a bug of ours may let one message stop a partition.
-            detail = f"{type(error).__name__} while writing the report"
-            raise Rejection(Reason.INTERNAL_ERROR, detail) from None
-        if any(len(output.value or b"") > self._room(output.topic) for output in outputs):
-            detail = "the result is larger than its topic's max.message.bytes"
-            raise Rejection(Reason.TOO_LARGE, detail)
+    def version(self, message: bytes, result: Result, source: Position) -> list[Output]:
+        """What a result gives the merge, if anything."""
+        version = family.version_in(result)
+        if version is None:
+            return []
+        name = identity.family_key(report_of(version))
+        headers = [_source(source), (versions.MESSAGE_HEADER, versions.digest(message).encode())]
+        key = versions.Key(name, versions.Kind.VERSION).new()
+        value = storage.encode(version, self.keeps_envelope)
+        partition = self.placement.of_family(name)
+        return [Output(self.settings.versions_topic, value, key, headers, partition)]
+
+    def publish(self, update: Update, family_hash: str, source: str) -> list[Output]:
+        """Every record that tells a consumer of a change to a report."""
+        settings, result = self.settings, update.result
+        key = report_of(result).id.encode()
+        headers = [
+            (SOURCE_HEADER, source.encode()),
+            (CHANGE_HEADER, update.changed.encode()),
+            (versions.FAMILY_HEADER, family_hash.encode()),
+        ]
+        whole, partition = fhir.diagnostic_report(result), self.placement.of_report(key)
+        outputs = [Output(settings.current_topic, whole, key, headers, partition)]
+        if update.concerns_arteries:
+            subset = fhir.pulmonary_arteries_report(result)
+            outputs.append(Output(settings.pulmonary_arteries_topic, subset, key, headers))
+        self.check_sizes(outputs)
         return outputs
 
-    def _room(self, topic: str) -> int:
-        return room_in(self.record_bytes[topic])
+    def tombstone(self, report_id: str, family_hash: str) -> Output:
+        """An erased report. The pulmonary arteries topic gets none, as it promises values."""
+        key, headers = report_id.encode(), [(versions.FAMILY_HEADER, family_hash.encode())]
+        return Output(
+            self.settings.current_topic, None, key, headers, self.placement.of_report(key)
+        )
 
-    def _reports(self, result: Result, headers: list[tuple[str, bytes]]) -> Iterator[Output]:
-        if result.report and result.published:
-            key = result.report.id.encode()
-            yield Output(self.settings.reports_topic, fhir.diagnostic_report(result), key, headers)
-            if result.outcome is Outcome.SECTIONED:
-                subset = fhir.pulmonary_arteries_report(result)
-                yield Output(self.settings.pulmonary_arteries_topic, subset, key, headers)
-
-    def _dead_letter(
-        self, message: bytes, refusal: Result, headers: list[tuple[str, bytes]]
-    ) -> Iterator[Output]:
+    def dead_letter(self, message: bytes, refusal: Result, source: Position) -> Iterator[Output]:
         # The input's own key may be a patient id, so the source position is the key here.
-        topic, key = self.settings.dead_letter_topic, headers[0][1]
+        topic, key = self.settings.dead_letter_topic, str(source).encode()
         headers = [
-            *headers,
+            _source(source),
             (REASON_HEADER, refusal.reason.encode()),
             (DETAIL_HEADER, refusal.detail.encode()),
         ]
@@ -108,3 +133,29 @@ class Router(NamedTuple):
         for number, start in enumerate(starts, 1):
             part = [(PART_HEADER, f"{number}/{len(starts)}".encode())] if len(starts) > 1 else []
             yield Output(topic, message[start : start + room], key, headers + part)
+
+    def check_sizes(self, outputs: list[Output]) -> None:
+        for output in outputs:
+            if len(output.value or b"") > self._room(output.topic):
+                detail = f"the result is larger than the max.message.bytes of {output.topic}"
+                raise Rejection(Reason.TOO_LARGE, detail)
+
+    def _converted(self, message: bytes, result: Result, source: Position) -> list[Output]:
+        try:
+            outputs = self.version(message, result, source)
+            if result.published:
+                key, value = report_of(result).id.encode(), fhir.diagnostic_report(result)
+                outputs.append(Output(self.settings.reports_topic, value, key, [_source(source)]))
+        except Exception as error:
+            # Not even a bug of ours may let one message stop a partition.
+            detail = f"{type(error).__name__} while writing the report"
+            raise Rejection(Reason.INTERNAL_ERROR, detail) from None
+        self.check_sizes(outputs)
+        return outputs
+
+    def _room(self, topic: str) -> int:
+        return room_in(self.record_bytes[topic])
+
+
+def _source(source: Position) -> tuple[str, bytes]:
+    return SOURCE_HEADER, str(source).encode()

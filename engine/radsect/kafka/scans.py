@@ -1,7 +1,7 @@
 """Reads topics from end to end, without joining a group."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,7 +14,9 @@ from radsect.kafka.reader import Reader, reading
 from radsect.kafka.record import Partition, Position, Record
 from radsect.kafka.settings import KafkaSettings
 
-_UNCOMMITTED = {"isolation_level": "read_uncommitted"}
+UNCOMMITTED = {"isolation_level": "read_uncommitted"}
+#: For a reader that knows its records to be there already.
+HASTY = {"fetch_max_wait_ms": 10}
 
 
 def scan(settings: KafkaSettings, topics: Sequence[str]) -> Iterator[Record]:
@@ -25,8 +27,8 @@ def scan(settings: KafkaSettings, topics: Sequence[str]) -> Iterator[Record]:
     """
     with _reader(settings, topics) as reader:
         stable = reader.ends()
-        yield from _read_to(reader, stable)
-    with _reader(settings, topics, **_UNCOMMITTED) as reader:
+        yield from read_to(reader, stable)
+    with _reader(settings, topics, **UNCOMMITTED) as reader:
         ends = {one: end for one, end in reader.ends().items() if end > stable.get(one, end)}
         yield from _held_back(reader, {one: stable[one] for one in ends}, ends)
 
@@ -34,14 +36,31 @@ def scan(settings: KafkaSettings, topics: Sequence[str]) -> Iterator[Record]:
 def committed(settings: KafkaSettings, group: str, topic: str) -> dict[Partition, int]:
     """How far a group has got in each partition of a topic."""
     # A committed reader would wait for a worker's open transaction to end.
-    with _reader(settings, [topic], group_id=group, **_UNCOMMITTED) as reader:
+    with _reader(settings, [topic], group_id=group, **UNCOMMITTED) as reader:
         return {
             Partition(*partition): reader.consumer.committed(partition, False, ANSWER_MS) or 0
             for partition in reader.partitions()
         }
 
 
-def _read_to(reader: Reader, ends: Mapping[Partition, int]) -> Iterator[Record]:
+def at(settings: KafkaSettings, positions: Collection[Position]) -> Iterator[Record]:
+    """Those of the records that are still there. It raises a KafkaError if the brokers fail."""
+    if not positions:
+        return
+    names = list({position.topic for position in positions})
+    with reading(settings, names, **HASTY, **UNCOMMITTED) as reader:
+        reader.assign_all()
+        beginnings, ends = reader.beginnings(), reader.ends()
+        for position in sorted(positions):
+            partition = position.topic_partition
+            if beginnings.get(partition, 0) <= position.offset < ends.get(partition, 0):
+                reader.consumer.resume(TopicPartition(*partition))
+                reader.seek({partition: position.offset})
+                yield from read_to(reader, {partition: position.offset + 1})
+
+
+def read_to(reader: Reader, ends: Mapping[Partition, int]) -> Iterator[Record]:
+    """From the reader's positions to these offsets. A partition that has got there is paused."""
     while True:
         finished = [one for one, at in reader.positions().items() if at >= ends.get(one, 0)]
         if len(finished) == len(reader.consumer.assignment()):
@@ -50,7 +69,7 @@ def _read_to(reader: Reader, ends: Mapping[Partition, int]) -> Iterator[Record]:
         if not (records := reader.poll(100)):
             reader.publish_lag()
         for record in records:
-            if record.position.offset < ends[record.position.topic_partition]:
+            if record.position.offset < ends.get(record.position.topic_partition, 0):
                 yield record
 
 
@@ -61,12 +80,12 @@ def _held_back(
     outcomes = _Outcomes()
     guards.unpack_safely(reader.consumer, outcomes.note)
     reader.seek(starts)
-    for _ in _read_to(reader, ends):
+    for _ in read_to(reader, ends):
         pass
     guards.unpack_safely(reader.consumer)
     reader.consumer.resume(*reader.consumer.assignment())
     reader.seek(starts)
-    for record in _read_to(reader, ends):
+    for record in read_to(reader, ends):
         if outcomes.is_committed(record.position):
             yield record._replace(is_held_back=True)
 
@@ -97,7 +116,7 @@ class _Outcomes:
 def _reader(settings: KafkaSettings, topics: Sequence[str], **overrides: Any) -> Iterator[Reader]:
     """A reader for a command that ends by itself, and so does not wait out a failure."""
     try:
-        with reading(settings, topics, fetch_max_wait_ms=10, **overrides) as reader:
+        with reading(settings, topics, **HASTY, **overrides) as reader:
             reader.assign_all()
             yield reader
     except guards.Refused:

@@ -1,7 +1,7 @@
 """Where Kafka is, how to log in to it, and what the topics are called."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, FilePath, SecretStr, field_validator, model_validator
 
@@ -11,6 +11,13 @@ from radsect.site import CommaSeparated
 
 _TOPIC = r"^[a-zA-Z0-9._-]{1,249}$"
 _BROKER = re.compile(r"(?:[\w.-]+|\[[\w:.%]+\])(?::(\d{1,5}))?")
+_REPORTS = "radsect.reports"
+
+
+def _beside_reports(given: dict[str, Any], name: str) -> str:
+    """So that workers with a reports topic of their own cannot write into the live topics."""
+    reports = given.get("reports_topic", _REPORTS)
+    return f"radsect.{name}" if reports == _REPORTS else f"{reports}.{name}"
 
 
 class KafkaSettings(Settings):
@@ -18,7 +25,19 @@ class KafkaSettings(Settings):
         ("127.0.0.1:9092",), min_length=1, description="Kafka's bootstrap servers."
     )
     input_topic: str = Field("radsect.oru", pattern=_TOPIC, description="HL7 messages.")
-    reports_topic: str = Field("radsect.reports", pattern=_TOPIC, description="Whole reports.")
+    reports_topic: str = Field(_REPORTS, pattern=_TOPIC, description="What each message said.")
+    current_topic: str = Field(
+        default_factory=lambda given: _beside_reports(given, "current"),
+        pattern=_TOPIC,
+        description="Each report as it stands. The default is radsect.current, or else "
+        "--reports-topic and .current.",
+    )
+    versions_topic: str = Field(
+        default_factory=lambda given: _beside_reports(given, "versions"),
+        pattern=_TOPIC,
+        description="The merge's own state. The default is radsect.versions, or else "
+        "--reports-topic and .versions.",
+    )
     pulmonary_arteries_topic: str = Field(
         "radsect.pulmonary-arteries", pattern=_TOPIC, description="Reports cut to that section."
     )
@@ -65,7 +84,7 @@ class KafkaSettings(Settings):
     @property
     def compacted_topics(self) -> tuple[str, ...]:
         """These must be compacted, and the others must not."""
-        return (self.corrections_topic,)
+        return (self.current_topic, self.versions_topic, self.corrections_topic)
 
     @property
     def kafka_tls(self) -> ClientTls:

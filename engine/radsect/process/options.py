@@ -191,6 +191,8 @@ def _checked(settings_class: type[S], values: Values) -> S:
     except ValidationError as error:
         problems = []
         for problem in error.errors():
+            if problem["type"] == "default_factory_not_called":
+                continue  # A default that rests on another setting, whose problem is listed.
             message = problem["msg"].removeprefix("Value error, ")
             name = str(problem["loc"][0]) if problem["loc"] else ""
             problems.append(f"{_flag(name)} ({_variable(name)}): {message}" if name else message)

@@ -19,6 +19,7 @@ from kafka.admin import NewTopic
 from radsect.errors import SetupError
 from radsect.kafka import clients
 from radsect.kafka.settings import KafkaSettings
+from radsect.kafka.topics import COMPACTED
 from radsect.process.options import command
 from radsect.sandbox import maven
 from radsect.sandbox.settings import BrokerSettings
@@ -152,7 +153,7 @@ def _properties(node: int, size: int, voters: str) -> dict[str, object]:
 def create_topics(settings: KafkaSettings, partitions: int = 3) -> None:
     """Every topic that the settings name, sized for the largest message."""
     sized = {"max.message.bytes": str(clients.RECORD_BYTES)}
-    compacted = {topic: {"cleanup.policy": "compact"} for topic in settings.compacted_topics}
+    compacted = dict.fromkeys(settings.compacted_topics, COMPACTED)
     topics = [
         NewTopic(topic, partitions, -1, topic_configs=sized | compacted.get(topic, {}))
         for name, topic in settings

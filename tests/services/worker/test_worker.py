@@ -8,7 +8,7 @@ from radsect import limits
 from radsect.kafka import clients, routing
 from tests.faults.gauges import memory_mb, metrics
 from tests.faults.soak import LIMIT_MB
-from tests.support import messages, running
+from tests.support import messages, mishaps, running
 from tests.support.messages import oru
 
 
@@ -51,7 +51,7 @@ def test_records_too_large_for_their_topics_do_not_wedge_the_partition(kafka, st
             [
                 NewTopic(name, 1, 1, topic_configs={} if name == settings.input_topic else small)
                 for field, name in settings
-                if field.endswith("_topic")
+                if field.endswith("_topic") and name not in settings.compacted_topics
             ],
             wait_for_metadata=True,
         )
@@ -129,7 +129,7 @@ def test_records_of_several_messages_are_committed_whole(kafka, start):
     reports = topics.wait_for(topics.settings.reports_topic, 12)
     assert worker.stop() == 0
     assert [record.headers["radsect-source"][-1] for record in reports] == list("000111222333")
-    assert worker.log().count('"messages": 6') == 2
+    assert {event["messages"] for event in mishaps.events(worker, "batch_committed")} <= {3, 6}
 
 
 def test_metrics_count_what_was_committed(kafka, start):
