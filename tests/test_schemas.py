@@ -10,7 +10,7 @@ from jsonschema import Draft202012Validator
 
 from radsect.current import resources
 from radsect.errors import Reason
-from radsect.formats import fhir
+from radsect.formats import fhir, fhir_context
 from radsect.kafka.routing import Router
 from radsect.kafka.settings import KafkaSettings
 from radsect.model import bundle
@@ -61,7 +61,7 @@ def test_every_definition_is_well_formed_and_every_url_in_use_is_defined():
         assert str(definition.url) == f"{fhir.BASE}/{kind}/{name}"
         urls.add(str(definition.url))
     kinds = (f"{fhir.BASE}/StructureDefinition/", f"{fhir.BASE}/CodeSystem/")
-    constants = [*vars(fhir).values(), *vars(resources).values()]
+    constants = [*vars(fhir).values(), *vars(fhir_context).values(), *vars(resources).values()]
     used = {value for value in constants if isinstance(value, str) and value.startswith(kinds)}
     assert fhir.PROFILE in used
     assert used <= urls

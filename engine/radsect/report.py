@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 from typing import Literal, NamedTuple
 
+from radsect.context import Context, Interpretation
 from radsect.errors import Reason, Rejection
 from radsect.exam import Exam
-from radsect.hl7 import Message
+from radsect.hl7 import Message, Segment, Syntax, writer
 from radsect.sections import PULMONARY_ARTERIES, SECTIONS
 from radsect.sentence import Passage, Sentence
 
@@ -142,6 +143,22 @@ class Coding(NamedTuple):
     system: str
 
 
+class Envelope(NamedTuple):
+    """The segments that a report came with, to send on as HL7. A missing one is empty."""
+
+    syntax: Syntax
+    msh: Segment
+    pid: Segment
+    pv1: Segment
+    orc: Segment
+    obr: Segment
+
+    def standardised(self) -> "Envelope":
+        """A copy in the standard delimiters, and for UTF-8."""
+        segments = [self.msh, self.pid, self.pv1, self.orc, self.obr]
+        return Envelope(writer.STANDARD, *writer.standardised(Message(self.syntax, segments)))
+
+
 class Report(NamedTuple):
     """One exam's report as it was sent. Absent values are empty."""
 
@@ -182,8 +199,14 @@ class Report(NamedTuple):
     row_id: str = ""
     patient_system: str = ""
     accession_system: str = ""
-    #: The MSH, PID, ORC and OBR that it came with, for `--to hl7` to send on.
-    envelope: Message | None = None
+    context: Context = Context()
+    envelope: Envelope | None = None
+
+    @property
+    def interpretation(self) -> Interpretation | None:
+        """The sender's flag, unless it or the report has been taken back."""
+        flag = self.context.interpretation
+        return None if flag is Interpretation.REMOVED or self.status in WITHDRAWN else flag
 
 
 class PlainText(NamedTuple):

@@ -23,6 +23,14 @@ INPUTS = {
     "sectioned": oru(f22="20260304101500.1234-0500"),
     "unsectioned": oru(f4=HEAD_CT),
     "no text": oru("", status="X"),
+    "every field of the context": messages.detailed(),
+    "order numbers and no accession": messages.detailed(f3=""),
+    **{
+        f"class and confidentiality {codes}": messages.detailed()
+        .replace(b"|R\r", f"|{codes}\r".encode())
+        .replace(b"PV1|1|E", f"PV1|1|{codes}".encode())
+        for codes in ("O~V~N~PSY~HIV", "R~EMP~ETH~U~UWM~VIP", "a  local\x01 code")
+    },
     "unsectioned, no text": oru("", status="X", f4=HEAD_CT),
     "addendum": oru(f"{REPORT}\n\n{ADDENDUM}", status="C"),
     "addendum only": oru(ADDENDUM),
@@ -50,6 +58,8 @@ INPUTS = {
             "CT  CHEST W^ ^LOCAL",
             " ^ ^LN",
             "71275^CTA CHEST^CPT^79077-4^Whatever^LN",
+            "71275-26^CTA CHEST^C4",
+            "CT9^CTA CHEST^C4",
             "not-a-code^CT chest^LN",
             "241540006^CT of chest^SCT",
             "CT<1>^CT chest \\T\\ abdomen^http://loinc.org",
@@ -161,5 +171,60 @@ def test_markup_stays_text_in_the_narrative(engine):
     assert "<script>" not in narrative
 
 
-def test_no_name_is_copied(engine):
-    assert b"PATIENT" not in fhir.diagnostic_report(convert(engine, oru()))
+def test_no_name_or_birth_date_is_copied(engine):
+    sent = messages.detailed().replace(b"TEST^PATIENT", b"TEST^PATIENT||19610203")
+    written = fhir.diagnostic_report(convert(engine, sent))
+    assert (b"PATIENT" in written, b"1961-02" in written, b"196102" in written) == (False,) * 3
+
+
+def test_the_context_is_where_hl7s_mapping_has_it(engine):
+    result = convert(engine, messages.detailed())
+    resource = orjson.loads(fhir.diagnostic_report(result))
+    numbers = [(x["type"]["coding"][0]["code"], x["value"]) for x in resource["identifier"]]
+    assert numbers == [("ACSN", "A100"), ("PLAC", "PL9"), ("FILL", "A100")]
+    references = [resource["subject"], resource["encounter"], *resource["basedOn"]]
+    assert [
+        (one["type"], one["identifier"]["system"], one["identifier"]["value"])
+        for one in (*references, *resource["imagingStudy"])
+    ] == [
+        ("Patient", "urn:oid:1.2.840.1.1", "P100"),
+        ("Encounter", "urn:oid:1.2.840.1.3", "V7"),
+        ("ServiceRequest", "urn:oid:1.2.840.1.2", "PL9"),
+        ("ImagingStudy", "urn:dicom:uid", "urn:oid:1.2.840.99.1"),
+    ]
+    assert resource["resultsInterpreter"][0]["display"] == "RAE READER MD"
+    assert [label["code"] for label in resource["meta"]["security"]] == ["R", "AIAST"]
+    assert fhir_reader.result_of(resource).report.context == result.report.context
+
+
+@pytest.mark.parametrize(
+    ("sent", "coding"),
+    [
+        ("71275-26^^C4", {"system": "http://www.ama-assn.org/go/cpt", "code": "71275"}),
+        ("0648T^^C4", {"system": "http://www.ama-assn.org/go/cpt", "code": "0648T"}),
+        ("CT9^^C4", {"code": "CT9"}),
+        ("71275-26^^L", {"code": "71275-26"}),
+    ],
+)
+def test_only_a_cpt_code_gets_that_system(engine, sent, coding):
+    resource = orjson.loads(fhir.diagnostic_report(convert(engine, oru(f4=sent))))
+    assert resource["code"]["coding"] == [coding]
+
+
+READ_WITH_THE_RELEASE = """
+import sys, orjson, radsect
+from radsect import fhir_reader
+for record in sys.argv[1:]:
+    sentences = radsect.section_sentences(radsect.read_report(record), "pulmonary-arteries")
+    print(repr(fhir_reader.result_of(orjson.loads(record)).report.accession), sentences[0].text)
+"""
+
+
+@pytest.mark.slow
+def test_the_first_releases_library_reads_a_report_with_its_context(engine, released):
+    results = [convert(engine, messages.detailed(f3=accession)) for accession in ("A100", "")]
+    writers = (fhir.diagnostic_report, fhir.pulmonary_arteries_report)
+    records = [write(result) for result in results for write in writers]
+    said = "An embolus fills the left lower lobe pulmonary artery."
+    read = released.python("-c", READ_WITH_THE_RELEASE, *records).decode().splitlines()
+    assert read == [f"'A100' {said}"] * 2 + [f"'' {said}"] * 2

@@ -22,6 +22,8 @@ SERVER = (
     "org.eclipse.jetty.ee10:jetty-ee10-servlet:12.0.21",
     _LOGGER,
 )
+# HL7 added this code after the copy of its terminology that HAPI carries.
+_NEWER_THAN_HAPI = "Unknown code 'http://terminology.hl7.org/CodeSystem/v3-ObservationValue#AIAST'"
 #: Starts a JVM sooner, at the cost of its top speed.
 QUICK_START = ("-XX:TieredStopAtLevel=1",)
 DEFINITIONS = sorted(Path(str(files("radsect_schemas")), "fhir").glob("*.json"))
@@ -58,7 +60,8 @@ def validator():
             process.stdin.flush()
             require(answer := process.stdout.readline())
             issues = orjson.loads(answer)
-            return [issue["text"] for issue in issues if issue["severity"] in severities]
+            found = [issue["text"] for issue in issues if issue["severity"] in severities]
+            return [text for text in found if not text.endswith(_NEWER_THAN_HAPI)]
 
         yield errors
 

@@ -15,15 +15,26 @@ def whole(arteries, *others):
 POSITIVE, NEGATIVE = whole(CLOT), whole(NO_CLOT)
 
 
-def sent(hour, status, text, patient="P100^^^GENERAL^MR", facility="GENERAL", line=None, **fields):
-    """A message that was signed at that hour. `line` is OBX-11, and `fields` are the OBR's."""
+def sent(
+    hour,
+    status,
+    text,
+    patient="P100^^^GENERAL^MR",
+    facility="GENERAL",
+    line=None,
+    flag="",
+    visit="",
+    **fields,
+):
+    """A message that was signed at that hour. `line` is OBX-11, `flag` OBX-8, `visit` a PV1."""
     time = f"20260304{hour:02}0000" if isinstance(hour, int) else hour
     usual = {"f4": CTPA, "f7": "20260304001500", "f22": time, "f25": status}
     return message(
         msh(f4=facility, f7=time, f10=f"M{time}{status}"),
         pid(patient),
+        *filter(None, [visit]),
         obr(**usual | fields),
-        *lines(text, status=line or status),
+        *lines(text, status=line or status, flag=flag),
     )
 
 

@@ -31,8 +31,8 @@ def obr(**fields):
     return segment("OBR", **usual | fields)
 
 
-def obx(value, kind="TX", code="18748-4", status="F"):
-    return segment("OBX", f1="1", f2=kind, f3=code, f5=value, f11=status)
+def obx(value, kind="TX", code="18748-4", status="F", flag=""):
+    return segment("OBX", f1="1", f2=kind, f3=code, f5=value, f8=flag, f11=status)
 
 
 def escape(text):
@@ -47,6 +47,25 @@ def lines(text=REPORT, **obx_fields):
 
 def message(*segments, charset="utf-8"):
     return "\r".join(segments).encode(charset)
+
+
+PV1 = segment("PV1", f1="1", f2="E", f3="ED^12^B^GENERAL", f19="V7^^^GENERAL&1.2.840.1.3&ISO^VN")
+
+
+def detailed(text=REPORT, **obr_fields):
+    """An ORU that has every field of a report's context."""
+    usual = {"f2": "PL9^EHR^1.2.840.1.2^ISO", "f3": "A100^RIS^1.2.840.1.4^ISO", "f27": "^^^^^S"}
+    usual |= {"f16": "77^ORDER^OLA^^^DR^^^NPI&2.16.840.1.113883.4.6&ISO", "f17": "(555)010-0100"}
+    usual |= {"f32": "88&READER&RAE&&&&MD", "f34": "99&TECH&TAM"}
+    return message(
+        msh(),
+        pid("P100^^^GENERAL&1.2.840.1.1&ISO^MR"),
+        PV1,
+        segment("ORC", f1="RE", f28="R"),
+        obr(**usual | obr_fields),
+        obx("1.2.840.99.1", "ST", "113014^DICOM Study^DCM"),
+        *lines(text, flag="AA"),
+    )
 
 
 def oru(text=REPORT, accession="A100", status="F", patient="P100", **obr_fields):

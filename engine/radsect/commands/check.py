@@ -21,6 +21,7 @@ from radsect.commands.settings import CheckSettings
 from radsect.errors import Rejection
 from radsect.files import inputs
 from radsect.formats import as_text
+from radsect.oru import reports
 from radsect.process.options import command
 from radsect.report import Outcome, Result
 
@@ -60,7 +61,8 @@ def check(settings: CheckSettings, paths: tuple[Path, ...]) -> None:
         (results,) = pipeline.process([content])
         lines = [place]
         if isinstance(content, bytes):
-            notes = Counter(departures(content, settings.charset))
+            charset = reports.facility_of(content, settings).feed.charset
+            notes = Counter(departures(content, charset))
             lines.append("  Departures from the standard:" if notes else "  It conforms.")
             for note, count in notes.items():
                 note = note if len(note) <= _LONGEST_NOTE else f"{note[:_LONGEST_NOTE]}..."

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from radsect import limits
-from radsect.current import merge, versions
+from radsect.current import contexts, merge, versions
 from radsect.current.versions import report_of
 from radsect.report import ALERTING, Embolism, Result, Review
 
@@ -97,7 +97,7 @@ def with_version(held: Sequence[Result], version: Result) -> Sequence[Result]:
     """A repeat is not held twice. It keeps its first time, and takes a new model's reading."""
     for number, known in enumerate(held):
         if _is_same_message(known, version):
-            kept = _of_two_copies(known, version)
+            kept = versions.with_context_of(_of_two_copies(known, version), version)
             return held if kept is known else [*held[:number], kept, *held[number + 1 :]]
     if len(held) >= limits.VERSIONS:
         raise limits.too_large("different messages under one accession", limits.VERSIONS)
@@ -106,7 +106,11 @@ def with_version(held: Sequence[Result], version: Result) -> Sequence[Result]:
 
 def _is_same_message(known: Result, version: Result) -> bool:
     fields = {(x.id, x.codes, x.patient_authority) for x in map(report_of, (known, version))}
-    return len(fields) == 1 and versions.repeats(known, version)
+    old, new = report_of(known), report_of(version)
+    # A later copy with another context is held too, so that their times can decide between them.
+    is_simultaneous = (old.version_time, old.sent) == (new.version_time, new.sent)
+    is_copy = is_simultaneous or contexts.are_alike(old, new)
+    return len(fields) == 1 and is_copy and versions.repeats(known, version)
 
 
 def _of_two_copies(known: Result, copy: Result) -> Result:
@@ -135,6 +139,8 @@ def _change(before: Result, after: Result) -> Changed | None:
     if old.text != new.text and versions.words(old.text) != versions.words(new.text):
         return Changed.TEXT
     if (old.status, old.patient_id, old.codes) != (new.status, new.patient_id, new.codes):
+        return Changed.STATUS
+    if not contexts.are_alike(old, new):
         return Changed.STATUS
     if _shown(before) == _shown(after):
         return None

@@ -120,7 +120,10 @@ def _are_one(later: Report, earlier: Report, is_whole: bool) -> bool:
 
 def _same_patient(one: Report, other: Report) -> bool:
     authorities = {one.patient_authority, other.patient_authority} - {""}
-    return one.patient_id == other.patient_id and len(authorities) < 2
+    # One facility's system may change with its settings. Two facilities' mean two patients.
+    systems = {one.patient_system, other.patient_system} - {""}
+    are_apart = len(authorities) > 1 or (len(systems) > 1 and one.facility != other.facility)
+    return one.patient_id == other.patient_id and not are_apart
 
 
 def _same_exam(later: Report, earlier: Report, is_whole: bool) -> bool:

@@ -7,10 +7,12 @@ them one by one.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from radsect.current import identity, versions
+from radsect.current import contexts, identity, versions
 from radsect.current.standing import Effect, Standing
 from radsect.current.versions import report_of
-from radsect.report import Change, Result, Review
+from radsect.report import WITHDRAWN, Change, Report, Result, Review
+
+_ADDITIONS = (Effect.APPENDED, Effect.APPENDED_UNSIGNED)
 
 
 class Step(NamedTuple):
@@ -53,4 +55,20 @@ def in_this_order(ordered: Sequence[Result], report_id: str, review: set[Review]
         for one in ordered
     ]
     took_effect = [step.version for step in history if step.effect is not Effect.NOTHING]
-    return Current(standing.result(report_id, took_effect or ordered, review), history)
+    result = standing.result(report_id, took_effect or ordered, review)
+    own = [step for step in history if report_of(step.version).patient_id == patient]
+    sent = [report_of(step.version) for step in own]
+    report = contexts.merged(report_of(result), sent, _standing(own, standing))
+    return Current(result._replace(report=report), history)
+
+
+def _standing(history: Sequence[Step], standing: Standing) -> list[Report]:
+    """The versions that no later whole report has replaced, and no withdrawal has removed."""
+    replacements = [n for n, step in enumerate(history) if step.effect is Effect.REPLACED]
+    start = max(replacements, default=0)
+    return [
+        report_of(version)
+        for number, (version, effect) in enumerate(history)
+        if (standing.holds(version) if effect in _ADDITIONS else number >= start)
+        and report_of(version).status not in WITHDRAWN
+    ]

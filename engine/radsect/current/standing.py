@@ -60,6 +60,11 @@ class Standing:
             self._withdrawal = None  # The exam was reported after all.
         return effect
 
+    def holds(self, version: Result) -> bool:
+        """Whether what it added is still there, and no later report has spoken over it."""
+        added = [block for block in self._added if block.version is version]
+        return any(one.rank >= 0 for block in added for one in block.statements)
+
     @property
     def _is_signed(self) -> bool:
         return self._status in SIGNED and self._body is not None

@@ -1,10 +1,11 @@
 """A version as JSON, for the merge's topics and caches. It holds patient data."""
 
+from collections.abc import Callable
 from typing import Any
 
 import orjson
 
-from radsect import hl7
+from radsect.context import Clinician, Context, Identifier, Interpretation
 from radsect.errors import SetupError
 from radsect.exam import Exam
 from radsect.hl7 import writer
@@ -12,6 +13,7 @@ from radsect.model import results
 from radsect.report import (
     Change,
     Coding,
+    Envelope,
     ModelIdentity,
     Outcome,
     Part,
@@ -26,7 +28,16 @@ FORMAT = 1
 
 _ROLES = {role.value: role for role in Role}
 #: Only the reader of a message needs these.
-_NOT_STORED = ("sign", "attachment", "envelope", "exam")
+_NOT_STORED = ("sign", "attachment", "envelope", "exam", "context")
+#: What makes each field of a context from its JSON.
+_CONTEXT: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(Context._fields, str),
+    **dict.fromkeys(("technologist", "ordering_provider"), Clinician._make),
+    **dict.fromkeys(("visit", "placer", "filler"), Identifier._make),
+    **dict.fromkeys(("study_uids", "confidentiality"), tuple),
+    "radiologists": lambda stored: tuple(map(Clinician._make, stored)),
+    "interpretation": Interpretation,
+}
 
 
 def encode(version: Result, with_envelope: bool = False) -> bytes:
@@ -42,7 +53,8 @@ def encode(version: Result, with_envelope: bool = False) -> bytes:
         "model": version.model,
         "report": fields | {"id": report.id, "text": report.text},
         "exams": [report.exam.name, reading.exam.name],
-        "envelope": with_envelope and report.envelope and writer.standardised(report.envelope),
+        "envelope": with_envelope and report.envelope and report.envelope.standardised()[1:],
+        "context": {name: value for name, value in report.context._asdict().items() if value},
         "statements": reading.statements,
         "passages": reading.passages,
         "review": reading.review,
@@ -63,9 +75,8 @@ def decode(data: bytes) -> Result:
         "codes": tuple(Coding(*coding) for coding in fields.get("codes", ())),
         "change": Change(fields.get("change", "")),
         "review": tuple(map(Review, fields.get("review", ()))),
-        "envelope": hl7.Message(writer.STANDARD, record["envelope"])
-        if record["envelope"]
-        else None,
+        "envelope": Envelope(writer.STANDARD, *record["envelope"]) if record["envelope"] else None,
+        "context": Context(**{name: _CONTEXT[name](x) for name, x in record["context"].items()}),
     }
     reading = Reading(
         exam,

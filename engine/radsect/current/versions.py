@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
+from radsect.current import contexts
 from radsect.report import REVISED, SIGNED, WITHDRAWN, Change, Part, Report, Result
 from radsect.sentence import Role, Sentence
 from radsect.text import headings
@@ -78,9 +79,19 @@ def in_order(versions: Sequence[Result]) -> list[Result]:
 
     kept: list[Result] = []
     for version in sorted(versions, key=place):
-        if not any(repeats(version, earlier) for earlier in kept):
+        first = next((n for n, earlier in enumerate(kept) if repeats(version, earlier)), None)
+        if first is None:
             kept.append(version)
+        else:
+            kept[first] = with_context_of(kept[first], version)
     return kept
+
+
+def with_context_of(version: Result, repeat: Result) -> Result:
+    """A sender may send a report again only to flag it, or because the patient has moved."""
+    old, new = report_of(version), report_of(repeat)
+    report = old if contexts.are_alike(old, new) else contexts.updated(old, new)
+    return version if contexts.are_alike(old, report) else version._replace(report=report)
 
 
 def _stage(report: Report) -> int:

@@ -10,7 +10,7 @@ from radsect.hl7 import writer
 from radsect.hl7.writer import NULL
 from radsect.oru.identifiers import OWN_SYSTEM
 from radsect.oru.statuses import LETTERS
-from radsect.report import Part, Report, Result
+from radsect.report import Envelope, Part, Report, Result
 from radsect.sections import SECTIONS
 
 # The last version in which MSH-7 is optional. The same input must give the same bytes.
@@ -31,11 +31,11 @@ def render(result: Result) -> bytes:
     report = result.report
     if not (report and result.published):
         return b""
-    msh, pid, orc, obr = _carried_on(report)
+    _, msh, pid, pv1, orc, obr = _carried_on(report)
     obr = _order(obr, report)
     if hl7.field(msh, 12) == "2.3":
         obr = writer.filled(obr, {27: "1"})  # Only that version requires the quantity.
-    segments = [segment for segment in (_patient(pid), _control(orc), obr) if segment]
+    segments = [segment for segment in (_patient(pid), pv1, _control(orc), obr) if segment]
     observations: list[hl7.Segment] = []
     for identifier, status, lines in _blocks(result, report):
         for line in lines:
@@ -49,11 +49,12 @@ def _observation(number: int, identifier: str, line: str, status: str) -> hl7.Se
     return ["OBX", set_id, "TX", identifier, str(number), writer.text(line), *[""] * 5, status]
 
 
-def _carried_on(report: Report) -> list[hl7.Segment]:
-    """The MSH, PID, ORC and OBR that the report came with, or stand-ins for plain text."""
+def _carried_on(report: Report) -> Envelope:
+    """The segments that the report came with, or stand-ins for plain text."""
     if report.envelope is None:
-        return [_PLAIN_MSH, [], [], ["OBR", "", writer.text(report.row_id), *[""] * 21, "RAD"]]
-    return writer.standardised(report.envelope)
+        obr = ["OBR", "", writer.text(report.row_id), *[""] * 21, "RAD"]
+        return Envelope(writer.STANDARD, _PLAIN_MSH, [], [], [], obr)
+    return report.envelope.standardised()
 
 
 def _header(msh: hl7.Segment, report: Report, body: bytes) -> hl7.Segment:

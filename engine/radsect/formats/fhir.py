@@ -7,20 +7,20 @@ output through fhir.resources and HAPI's validator.
 import re
 from binascii import b2a_base64
 from functools import cache, lru_cache
-from typing import Any
 
 import orjson
 from orjson import Fragment
 
 from radsect import sections
-from radsect.oru.exams import CPT_SYSTEMS
+from radsect.formats import fhir_context
+from radsect.formats.fhir_elements import BASE as BASE
+from radsect.formats.fhir_elements import HL7, concept, fixed
+from radsect.formats.fhir_elements import Json as Json
+from radsect.oru import exams
 from radsect.report import Coding, Embolism, ModelIdentity, Outcome, Report, Result
 from radsect.sections import PULMONARY_ARTERIES, SECTIONS, Region
 from radsect.sentence import Sentence, section_text
 
-Json = dict[str, Any]
-
-BASE = "https://radsect.example/fhir"
 PROFILE = f"{BASE}/StructureDefinition/radsect-report"
 SENTENCE_EXTENSION = f"{BASE}/StructureDefinition/sentence"
 REVIEW_EXTENSION = f"{BASE}/StructureDefinition/review"
@@ -33,16 +33,16 @@ EMBOLISM_SYSTEM = f"{BASE}/CodeSystem/embolism"
 SECTION_SYSTEM = f"{BASE}/CodeSystem/section"
 TAG_SYSTEM = f"{BASE}/CodeSystem/tag"
 MODEL_HASH_SYSTEM = f"{BASE}/model-sha256"
-ROW_ID_SYSTEM = f"{BASE}/row-id"
 
-_HL7 = "http://terminology.hl7.org/CodeSystem"
 _LOINC = "http://loinc.org"
+_CPT = "http://www.ama-assn.org/go/cpt"
 _SNOMED = "http://snomed.info/sct"
 _CODE_SYSTEMS = {
     **dict.fromkeys(("LN", "LOINC"), _LOINC),
     **dict.fromkeys(("SCT", "SNOMEDCT"), _SNOMED),
-    **dict.fromkeys(CPT_SYSTEMS, "http://www.ama-assn.org/go/cpt"),
+    **dict.fromkeys(exams.CPT_SYSTEMS, _CPT),
 }
+_CPT_CODE = re.compile(r"[0-9]{4}[0-9FTU]")
 _OBSERVATION_STATUS = {"partial": "preliminary", "appended": "amended"}
 _ANY_EXAM = "Radiology report"
 NO_TEXT = "The message has no text."
@@ -53,28 +53,18 @@ _FORBIDDEN = re.compile(rb"(\\\\)|\\u00[01][0-9a-f]|\\[bf]|\xef\xbf[\xbe\xbf]")
 _MAYBE_FORBIDDEN = re.compile(rb"\\[ubf]")
 
 
-def _fixed(value: object) -> Fragment:
-    """JSON that is the same in every report, written once."""
-    return Fragment(orjson.dumps(value))
-
-
-def _concept(system: str, code: str, **rest: str) -> Json:
-    return {"coding": [{"system": system, "code": code}], **rest}
-
-
-_CATEGORY = _fixed([_concept(_LOINC, "LP29684-5"), _concept(f"{_HL7}/v2-0074", "RAD")])
-_ACCESSION = _fixed(_concept(f"{_HL7}/v2-0203", "ACSN"))
-_SENTENCE_CODE = _fixed({"text": "Sentence"})
-_NOT_MENTIONED = _fixed(_concept(f"{_HL7}/data-absent-reason", "unknown", text=SILENCE))
-_MODEL_REFERENCE = _fixed({"reference": "#model"})
+_CATEGORY = fixed([concept(_LOINC, "LP29684-5"), concept(f"{HL7}/v2-0074", "RAD")])
+_SENTENCE_CODE = fixed({"text": "Sentence"})
+_NOT_MENTIONED = fixed(concept(f"{HL7}/data-absent-reason", "unknown", text=SILENCE))
+_MODEL_REFERENCE = fixed({"reference": "#model"})
 _SECTION_CODES = {
-    slug: _fixed(_concept(SECTION_SYSTEM, slug, text=title)) for slug, title in SECTIONS.items()
+    slug: fixed(concept(SECTION_SYSTEM, slug, text=title)) for slug, title in SECTIONS.items()
 }
-_EMBOLISM_CODE = _fixed({"text": "What the report says about pulmonary embolism"})
-_EMBOLISM_REFERENCE = _fixed({"reference": "#embolism", "display": "Pulmonary embolism"})
-_EMBOLISM_VALUES = {status: _fixed(_concept(EMBOLISM_SYSTEM, status)) for status in Embolism}
+_EMBOLISM_CODE = fixed({"text": "What the report says about pulmonary embolism"})
+_EMBOLISM_REFERENCE = fixed({"reference": "#embolism", "display": "Pulmonary embolism"})
+_EMBOLISM_VALUES = {status: fixed(concept(EMBOLISM_SYSTEM, status)) for status in Embolism}
 _SECTION_REFERENCES = {
-    slug: _fixed({"reference": f"#{slug}", "display": title}) for slug, title in SECTIONS.items()
+    slug: fixed({"reference": f"#{slug}", "display": title}) for slug, title in SECTIONS.items()
 }
 
 
@@ -95,7 +85,13 @@ def _resource(result: Result, filed: dict[str, list[Sentence]], whole: bool) -> 
     resource: Json = {
         "resourceType": "DiagnosticReport",
         "id": report.id,
-        "meta": _meta(result.outcome is Outcome.SECTIONED, bool(result.review), whole),
+        "meta": _meta(
+            result.outcome is Outcome.SECTIONED,
+            bool(result.review),
+            whole,
+            report.context.confidentiality,
+            bool(result.model and (filed or result.embolism)),
+        ),
         "text": {"status": "generated", "div": _narrative(result, report, filed, whole)},
     }
     status = _OBSERVATION_STATUS.get(report.status, report.status)
@@ -113,9 +109,9 @@ def _resource(result: Result, filed: dict[str, list[Sentence]], whole: bool) -> 
         extensions.append({"url": PASSAGES_EXTENSION, "valueString": ends})
     if report.version_time:
         extensions.append({"url": VERSION_TIME_EXTENSION, "valueDateTime": report.version_time})
+    resource["extension"] = extensions + fhir_context.extensions(report)
+    resource |= fhir_context.elements(report)
     optional = {
-        "extension": extensions,
-        "identifier": _identifiers(report),
         "status": report.status,
         "category": _CATEGORY,
         "code": _code(report.codes),
@@ -131,22 +127,30 @@ def _resource(result: Result, filed: dict[str, list[Sentence]], whole: bool) -> 
 
 
 @lru_cache
-def _meta(sectioned: bool, needs_review: bool, whole: bool) -> Fragment:
+def _meta(
+    sectioned: bool,
+    needs_review: bool,
+    whole: bool,
+    confidentiality: tuple[str, ...],
+    has_model_output: bool,
+) -> Fragment:
     tags = [
         {"system": system, "code": code}
         for system, code, applies in (
             (TAG_SYSTEM, "ai-sectioned", sectioned),
             (TAG_SYSTEM, "needs-review", needs_review),
-            (f"{_HL7}/v3-ObservationValue", "SUBSETTED", not whole),
+            (f"{HL7}/v3-ObservationValue", "SUBSETTED", not whole),
         )
         if applies
     ]
-    return _fixed({"profile": [PROFILE], "tag": tags} if tags else {"profile": [PROFILE]})
+    security = fhir_context.security_labels(confidentiality, has_model_output)
+    meta = {"profile": [PROFILE], "security": security, "tag": tags}
+    return fixed({name: value for name, value in meta.items() if value})
 
 
 @lru_cache
 def _device(model: ModelIdentity) -> Fragment:
-    return _fixed(
+    return fixed(
         {
             "resourceType": "Device",
             "id": "model",
@@ -162,29 +166,19 @@ def _code(codes: tuple[Coding, ...]) -> Fragment:
     codings = []
     for code, display, system in codes:
         known = system if system in _CODE_SYSTEMS.values() else _CODE_SYSTEMS.get(system.upper())
+        if known == _CPT and not _CPT_CODE.fullmatch(code):
+            # "71275-26" is a code with a billing modifier.
+            plain = exams.cpt_in(code)
+            known, code = (_CPT, plain) if plain else (None, code)
         coding = {"system": known, "code": " ".join(code.split()), "display": display}
         if code:
             codings.append({name: value for name, value in coding.items() if value})
     text = next((display or " ".join(code.split()) for code, display, _ in codes), _ANY_EXAM)
-    return _fixed({"coding": codings, "text": text} if codings else {"text": text})
-
-
-def _identifier(system: str, value: str) -> Json:
-    return {"system": system, "value": value} if system else {"value": value}
-
-
-def _identifiers(report: Report) -> list[Json]:
-    identifiers = []
-    if report.accession:
-        accession = _identifier(report.accession_system, report.accession)
-        identifiers.append({"type": _ACCESSION, **accession})
-    if report.row_id:
-        identifiers.append(_identifier(ROW_ID_SYSTEM, report.row_id))
-    return identifiers
+    return fixed({"coding": codings, "text": text} if codings else {"text": text})
 
 
 def _subject(report: Report) -> Json:
-    identifier = _identifier(report.patient_system, report.patient_id)
+    identifier = fhir_context.identifier(report.patient_id, report.patient_system)
     if report.facility:
         identifier["assigner"] = {"display": report.facility}
     return {"type": "Patient", "identifier": identifier}
@@ -216,7 +210,7 @@ def _observation(slug: str, sentences: list[Sentence], status: str, covered: Reg
 @cache
 def _body_site(slug: str, covered: Region) -> Fragment | None:
     code = sections.body_site(slug, covered)
-    return _fixed(_concept(_SNOMED, code)) if code else None
+    return fixed(concept(_SNOMED, code)) if code else None
 
 
 def _component(sentence: Sentence) -> Json:

@@ -1,11 +1,12 @@
 """Reads a DiagnosticReport that radsect wrote back into a result."""
 
 import base64
-from typing import Any
 
+from radsect.context import Identifier
 from radsect.exam import CHEST_CT, Exam, Modality
-from radsect.formats import fhir
-from radsect.formats.fhir import Json
+from radsect.formats import fhir, fhir_context
+from radsect.formats.fhir_elements import Json
+from radsect.formats.fhir_elements import values as values
 from radsect.report import Coding, Embolism, ModelIdentity, Outcome, Reading, Report, Result, Review
 from radsect.sections import SECTIONS
 from radsect.sentence import Passage, Role, Sentence
@@ -68,21 +69,10 @@ def _passages(resource: Json) -> tuple[Passage, ...]:
     return tuple(passages)
 
 
-def values(element: Json, url: str) -> list[Any]:
-    """The values of an element's extensions of one kind."""
-    return [
-        value
-        for extension in element.get("extension", [])
-        if extension["url"] == url
-        for name, value in extension.items()
-        if name.startswith("value")
-    ]
-
-
 def _report(resource: Json, exam: Exam, review: tuple[str, ...]) -> Report:
     identifiers = resource.get("identifier", [])
-    accession: Json = next((found for found in identifiers if "type" in found), {})
-    row: Json = next((found for found in identifiers if "type" not in found), {})
+    accession = fhir_context.typed(identifiers, "ACSN") or Identifier("")
+    row: Json = next((x for x in identifiers if x.get("system") == fhir_context.ROW_ID_SYSTEM), {})
     patient = resource.get("subject", {}).get("identifier", {})
     codings = resource["code"].get("coding") or [{"display": resource["code"]["text"]}]
     attachments = resource.get("presentedForm", [])
@@ -94,14 +84,15 @@ def _report(resource: Json, exam: Exam, review: tuple[str, ...]) -> Report:
         codes=tuple(Coding(*(found.get(key, "") for key in Coding._fields)) for found in codings),
         facility=patient.get("assigner", {}).get("display", ""),
         patient_id=patient.get("value", ""),
-        accession=accession.get("value", ""),
+        accession=accession.value,
         effective=resource.get("effectiveDateTime", ""),
         issued=resource.get("issued", ""),
         version_time="".join(values(resource, fhir.VERSION_TIME_EXTENSION)),
         review=tuple(reason for reason in _OF_THE_MESSAGE if reason in review),
         row_id=row.get("value", ""),
         patient_system=patient.get("system", ""),
-        accession_system=accession.get("system", ""),
+        accession_system=accession.system,
+        context=fhir_context.context_of(resource),
     )
 
 

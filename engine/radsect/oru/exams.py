@@ -99,7 +99,10 @@ def classify(codes: tuple[Coding, ...]) -> Exam:
     words = _words(codes)
     regions = Region(sum(region for region, names in _REGIONS.items() if names.search(words)))
     is_chest_ct = (
-        any(one.code in _CHEST_CT_LOINC or _CHEST_CT_CPT.fullmatch(_cpt(one)) for one in codes)
+        any(
+            one.code in _CHEST_CT_LOINC or _CHEST_CT_CPT.fullmatch(cpt_in(one.code))
+            for one in codes
+        )
         or _PULMONARY_ANGIOGRAM.search(words)
         or (_LUNG_CT.search(words) and not regions)
     )
@@ -140,12 +143,13 @@ def _words(codes: tuple[Coding, ...]) -> str:
     return _SPINE.sub("SPINE", words)
 
 
-def _cpt(coding: Coding) -> str:
-    found = _CPT.fullmatch(coding.code)
+def cpt_in(code: str) -> str:
+    """The five digits of a radiology CPT code, or ""."""
+    found = _CPT.fullmatch(code)
     return found[1] if found else ""
 
 
 def _cpt_exam(coding: Coding) -> Exam | None:
     """Only a code that says it is CPT's, because a local one can have the same five digits."""
-    code = _cpt(coding) if coding.system.upper() in CPT_SYSTEMS else ""
+    code = cpt_in(coding.code) if coding.system.upper() in CPT_SYSTEMS else ""
     return next((exam for codes, exam in _CPT_EXAMS.items() if codes.fullmatch(code)), None)

@@ -8,7 +8,9 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from radsect import hl7, limits
+from radsect.context import Interpretation
 from radsect.errors import Reason, Rejection
+from radsect.hl7.writer import NULL
 from radsect.oru import documents, identifiers
 from radsect.oru.identifiers import Identifier
 from radsect.oru.statuses import OBSERVATION_STATUSES
@@ -32,6 +34,14 @@ _FIELD_WIDTHS = frozenset(
     {200, 240, 250, 255, 256, 1000, 1024, 2000, 4000, 32000, 32767, 65535, 65536}
 )
 _MOST_ANSWER_LINES, _MOST_ANSWER_WORDS = 5, 4
+_MOST_FLAGS = 10
+# OBX-8, HL7 table 0078, and the words that senders use.
+_INTERPRETATIONS = {
+    **dict.fromkeys(("AA", "HH", "LL", "C", "CRIT", "CRITICAL", "PANIC"), Interpretation.CRITICAL),
+    **dict.fromkeys(("A", "ABN", "ABNORMAL"), Interpretation.ABNORMAL),
+    **dict.fromkeys(("N", "NORMAL"), Interpretation.NORMAL),
+    NULL: Interpretation.REMOVED,
+}
 
 
 @dataclass(slots=True)
@@ -47,6 +57,7 @@ class Content:
     has_results: bool = False
     attachment: Reason | None = None
     seems_cut_off: bool = False
+    interpretation: Interpretation | None = None
     #: Why the text could not be read. The other exams of the message are not held up by it.
     rejection: Rejection | None = None
 
@@ -62,6 +73,7 @@ class _Block(NamedTuple):
 def gather(segments: list[hl7.Segment], syntax: hl7.Syntax, exam_code: str) -> Content:
     """The text in the order sent. `segments` are OBX and NTE, and `exam_code` is OBR-4's."""
     content = Content(seems_cut_off=_seems_cut_off(segments))
+    content.interpretation = _interpretation(segments, syntax)
     try:
         blocks = _blocks(segments, syntax, exam_code, content)
     except Rejection as rejection:
@@ -92,6 +104,23 @@ def joined(notes: Content, shared: Content) -> Content:
         return shared
     marks = [(len(notes.text) + 2 + offset, part) for offset, part in shared.marks]
     return replace(shared, text=f"{notes.text}\n\n{shared.text}".rstrip(), marks=marks)
+
+
+def _interpretation(segments: list[hl7.Segment], syntax: hl7.Syntax) -> Interpretation | None:
+    """The gravest flag on any line that stands."""
+    flagged = [one for one in segments if len(one) > 8 and one[8]]
+    if not flagged:
+        return None
+    sent = set()
+    for line in flagged:
+        status = hl7.field(line, 11).upper()
+        # Text that a raw "|" has spilled into OBX-6 and beyond is no flag.
+        is_aligned = not line[6] or status in OBSERVATION_STATUSES
+        if line[0] == "OBX" and is_aligned and status != "D":
+            for repetition in line[8].split(syntax.repetition, _MOST_FLAGS):
+                code = repetition.partition(syntax.component)[0]
+                sent.add(_INTERPRETATIONS.get(code.strip().upper()))
+    return next((flag for flag in Interpretation if flag in sent), None)
 
 
 def _seems_cut_off(segments: list[hl7.Segment]) -> bool:

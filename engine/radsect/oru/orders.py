@@ -14,9 +14,12 @@ class Order:
     """An OBR, the segments that it inherits, and the OBX and NTE under it."""
 
     pid: hl7.Segment
+    pv1: hl7.Segment
     orc: hl7.Segment
     obr: hl7.Segment
     lines: list[hl7.Segment] = field(default_factory=list)
+    #: Its timing and its study: TQ1, ZDS and IPC.
+    others: list[hl7.Segment] = field(default_factory=list)
 
 
 def has_heading(content: obx.Content) -> bool:
@@ -27,7 +30,9 @@ def group(message: hl7.Message) -> tuple[list[Order], hl7.Segment]:
     """The message's orders, and its TXA if it has one."""
     orders: list[Order] = []
     pid: hl7.Segment = []
+    pv1: hl7.Segment = []
     orc: hl7.Segment = []
+    others: list[hl7.Segment] = []  # They stand between an ORC and its OBR.
     txa: hl7.Segment = []
     lines: list[hl7.Segment] = []
     unplaced = [lines]  # Lines that no OBR stands over.
@@ -38,12 +43,20 @@ def group(message: hl7.Message) -> tuple[list[Order], hl7.Segment]:
                 orders[-1].orc, orc = orc, []  # Some senders put ORC after its OBR.
             lines.append(segment)
         elif name == "OBR":
-            orders.append(Order(pid, orc, segment))
-            lines, orc = orders[-1].lines, []
+            orders.append(Order(pid, pv1, orc, segment, others=others))
+            lines, orc, others = orders[-1].lines, [], []
         elif name == "ORC" or name == "PID":
             if name == "PID" or (orders and lines):
                 unplaced.append(lines := [])
-            pid, orc = (segment, orc) if name == "PID" else (pid, segment)
+            if name == "PID":
+                pid, pv1 = segment, []
+            else:
+                orc = segment
+        elif name == "PV1":
+            pv1 = segment
+        elif name in ("TQ1", "ZDS", "IPC"):
+            is_under_obr = orders and lines is orders[-1].lines
+            (orders[-1].others if is_under_obr else others).append(segment)
         elif name == "TXA":
             txa = segment
         elif name == "DSC" and any(segment[1:2]):
@@ -55,7 +68,7 @@ def group(message: hl7.Message) -> tuple[list[Order], hl7.Segment]:
     if message.syntax.first(message.segments[0], 14) and not _starts_at_its_beginning(orders):
         raise Rejection(Reason.INCOMPLETE, "MSH-14 marks a fragment whose start is missing")
     if not orders and txa:
-        orders = [Order(pid, orc, _order_of_document(txa, orc), unplaced.pop())]
+        orders = [Order(pid, pv1, orc, _order_of_document(txa, orc), unplaced.pop(), others)]
     if not orders:
         raise Rejection(Reason.NO_ORDER, "the message has no OBR segment")
     is_bare = not any(order.lines for order in orders)
@@ -73,7 +86,7 @@ def placed(message: hl7.Message) -> list[Order]:
         if segment[0] == "PID":
             pid = segment
         elif segment[0] == "ORC":
-            orders.append(Order(pid, segment, ["OBR"]))
+            orders.append(Order(pid, [], segment, ["OBR"]))
         elif segment[0] == "OBR" and orders:
             orders[-1].obr = segment
     if len(orders) > limits.EXAMS:

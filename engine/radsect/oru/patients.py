@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from radsect import hl7
+from radsect.oru import systems
 
 # HL7 table 0203, and how senders spell it. A medical record number comes before the other kinds.
 _RECORD_NUMBERS = {"MR": 2, "MRN": 2, "MEDREC": 2, "PI": 1, "PT": 1, "MRT": 1}
@@ -16,6 +17,8 @@ class Patient(NamedTuple):
     #: PID-3.4: the assigning authority's name, and its universal id with that id's type.
     authority: tuple[str, ...] = ()
     kind: str = ""
+    #: The universal id as a URI, if PID-3.4 has one.
+    system: str = ""
 
 
 def identify(pid: hl7.Segment, syntax: hl7.Syntax, own_authorities: set[str]) -> Patient:
@@ -27,9 +30,9 @@ def identify(pid: hl7.Segment, syntax: hl7.Syntax, own_authorities: set[str]) ->
     candidates = []
     for repetition in hl7.field(pid, 3).split(syntax.repetition, _MOST_IDENTIFIERS):
         parts = [*syntax.components(repetition), "", "", "", ""]
-        patient = Patient(
-            parts[0], tuple(parts[3].upper().split(syntax.subcomponent)), parts[4].upper()
-        )
+        authority = parts[3].split(syntax.subcomponent)
+        system = systems.of(authority[1], hl7.field(authority, 2)) if len(authority) > 1 else ""
+        patient = Patient(parts[0], tuple(map(str.upper, authority)), parts[4].upper(), system)
         is_social_security = (
             patient.kind in _SOCIAL_SECURITY_TYPES
             or not _SOCIAL_SECURITY_AUTHORITIES.isdisjoint(patient.authority)

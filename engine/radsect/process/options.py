@@ -194,6 +194,8 @@ def _checked(settings_class: type[S], values: Values) -> S:
             if problem["type"] == "default_factory_not_called":
                 continue  # A default that rests on another setting, whose problem is listed.
             message = problem["msg"].removeprefix("Value error, ")
-            name = str(problem["loc"][0]) if problem["loc"] else ""
+            name, *inside = map(str, problem["loc"] or [""])
+            if name == "facilities" and inside:
+                message = f"{'.'.join(inside)}: {message}"
             problems.append(f"{_flag(name)} ({_variable(name)}): {message}" if name else message)
         raise SetupError("\n".join(problems)) from None
