@@ -3,7 +3,7 @@ WORKDIR /source
 COPY . .
 # Without the [train] extra, so without torch.
 RUN python -m venv /opt/radsect \
-    && /opt/radsect/bin/pip install --no-cache-dir --constraint constraints.txt .
+    && /opt/radsect/bin/pip install --no-cache-dir --constraint constraints.txt ".[aws]"
 
 FROM python:3.11-slim
 COPY --from=build /opt/radsect /opt/radsect

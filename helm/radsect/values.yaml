@@ -27,6 +27,9 @@ pod:
     fsGroup: 10001
     seccompProfile: {type: RuntimeDefault}
 
+# For a cloud's workload identity, such as `eks.amazonaws.com/role-arn` for MSK's IAM login.
+serviceAccountAnnotations: {}
+
 model:
   # A volume with a folder for each bundle: `persistentVolumeClaim: {claimName: models}`.
   volume: {}

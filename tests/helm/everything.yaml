@@ -18,6 +18,8 @@ model:
 worker:
   settings:
     statuses: {A: appended}
+    facilities:
+      GENERAL: {patient_system: "https://general.example/mrn", chest_ct_codes: [CTCH2]}
     chest_ct_codes: [CTCH1, 71999]
   autoscaling: {enabled: true}
 gateway:

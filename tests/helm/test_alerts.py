@@ -120,6 +120,18 @@ CASES = {
         320,
         {},
     ),
+    "a small facility drifts, and a large one does not": (
+        "RadsectModelDrift",
+        {
+            SENTENCES.replace("}", ', facility="NORTH"}'): "0+2x400",
+            FLAGGED.replace("}", ', facility="NORTH"}'): "0+1x400",
+            SENTENCES.replace("}", ', facility="SOUTH"}'): "0+200x400",
+            FLAGGED.replace("}", ', facility="SOUTH"}'): "0+2x400",
+        },
+        [240],
+        320,
+        {"facility": "NORTH"},
+    ),
     "a rollout sticks": (
         "RadsectModelsDiffer",
         {

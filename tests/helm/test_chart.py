@@ -64,6 +64,13 @@ def test_only_worker_and_gateway_run_by_default():
         ({"worker": {"settings": {"instance": "same"}}}, "'instance'"),
         ({"worker": {"replica": 3}}, "'replica'"),
         ({"worker": {"replicas": 9, "autoscaling": {"enabled": True}}}, "maxReplicas is below"),
+        (
+            {
+                "settings": {"kafka_mechanism": "AWS_MSK_IAM"},
+                "worker": {"autoscaling": {"enabled": True}},
+            },
+            "only by a password or a certificate",
+        ),
         ({"secrets": {"kafka_ca": {"name": "ca"}}}, "'key'"),
         ({"model": {"version": "2"}}, "needs model.volume"),
         ({"model": {"version": "../secrets"}}, "/model/version"),
@@ -100,6 +107,14 @@ def test_schema_offers_the_settings_that_each_command_has(component):
     }
     assert shared <= names(WorkerSettings)
     assert own == names(COMMANDS[component]) - shared - NOT_OFFERED
+
+
+def test_pods_may_reach_kafkas_token_endpoint_with_the_accounts_identity():
+    values = {"settings": {"kafka_token_url": "https://login.example:8443/token"}}
+    objects = render(changed(LEAST, serviceAccountAnnotations={"role": "radsect"}, **values))
+    assert [8443] in ports(objects["NetworkPolicy", "worker"]["spec"]["egress"])
+    (account,) = [found for (kind, _), found in objects.items() if kind == "ServiceAccount"]
+    assert account["metadata"]["annotations"] == {"role": "radsect"}
 
 
 def test_values_reach_the_variables_as_written():

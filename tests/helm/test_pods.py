@@ -158,6 +158,7 @@ def test_report_travels_from_mllp_to_the_fhir_server_with_the_sites_model_and_zo
     (device,) = [each for each in report["contained"] if each["resourceType"] == "Device"]
     assert login == "Bearer the-token"
     assert report["effectiveDateTime"] == "2026-03-04T09:15:00+01:00"
+    assert report["subject"]["identifier"]["system"] == "https://general.example/mrn"
     assert "site-2" in str(device["version"])
 
 

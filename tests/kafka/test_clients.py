@@ -1,12 +1,25 @@
 """TLS, mutual TLS and SASL, on one real broker with a listener for each."""
 
+import base64
+import os
+import time
+from contextlib import closing
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+from urllib.parse import parse_qsl, urlsplit
+
+import orjson
 import pytest
 import trustme
+from botocore.auth import SigV4QueryAuth
+from botocore.awsrequest import AWSRequest
+from botocore.credentials import Credentials
 from cryptography.hazmat.primitives import serialization
+from kafka.net.sasl import get_sasl_mechanism
 from pydantic import ValidationError
 
 from radsect.errors import SetupError
-from radsect.kafka import clients
+from radsect.kafka import clients, guards, logins, scans
 from radsect.kafka.settings import KafkaSettings
 from radsect.sandbox import broker
 from radsect.sandbox.broker import HOST
@@ -16,6 +29,11 @@ from tests.support.messages import oru
 PASSWORD = "correct-horse-battery"
 _LISTENERS = {"TLS": "SSL", "MUTUAL": "SSL", "SECRET": "SASL_SSL", "OPEN": "SASL_PLAINTEXT"}
 _SCRAM = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+# Kafka's built-in validator takes an unsigned token, and checks its expiry and scope.
+_OAUTH = (
+    "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required "
+    'unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="kafka";'
+)
 _PLAIN = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_rad="{PASSWORD}";'
 
 
@@ -61,7 +79,9 @@ def addresses(pems):
         "listener.name.secret.scram-sha-512.sasl.jaas.config": _SCRAM,
         "listener.name.secret.scram-sha-256.sasl.jaas.config": _SCRAM,
         "listener.name.secret.plain.sasl.jaas.config": _PLAIN,
-        "listener.name.open.sasl.enabled.mechanisms": "SCRAM-SHA-512",
+        "listener.name.open.sasl.enabled.mechanisms": "SCRAM-SHA-512,OAUTHBEARER",
+        "listener.name.open.oauthbearer.sasl.jaas.config": _OAUTH,
+        "listener.name.open.oauthbearer.connections.max.reauth.ms": 60_000,
         "listener.name.open.scram-sha-512.sasl.jaas.config": _SCRAM,
     }
     users = [f"--add-scram=SCRAM-SHA-{bits}=[name=rad,password={PASSWORD}]" for bits in (256, 512)]
@@ -134,6 +154,131 @@ def test_a_refusal_names_its_cause(access, client, listener, changes, cause):
         client(KafkaSettings(**access(listener, **changes)))
 
 
+def token(seconds, scope="kafka"):
+    now = time.time()
+    claims = {"sub": "rad", "scope": scope, "iat": now - 100, "exp": now + seconds}
+    parts = [base64.urlsafe_b64encode(orjson.dumps(one)) for one in ({"alg": "none"}, claims)]
+    return b".".join([*parts, b""]).replace(b"=", b"").decode()
+
+
+class Issuer(BaseHTTPRequestHandler):
+    """Gives tokens that last two seconds."""
+
+    def do_POST(self):
+        form = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
+        login = base64.b64decode(self.headers["Authorization"].split()[1]).decode()
+        self.send_response(self.server.status if login == f"rad:{PASSWORD}" else 401)
+        self.end_headers()
+        if self.server.status == 200:
+            self.server.issued.append(token(2, form.get("scope", "none")))
+            self.wfile.write(
+                orjson.dumps({"access_token": self.server.issued[-1], "expires_in": 2})
+            )
+
+
+@pytest.fixture
+def issuer():
+    with ThreadingHTTPServer((HOST, 0), Issuer) as server:
+        server.issued, server.status = [], 200
+        server.login = {"mechanism": "OAUTHBEARER", "scope": "kafka"}
+        server.login["token_url"] = f"http://{HOST}:{server.server_port}/token"
+        Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_the_worker_outlives_its_oauth_tokens(addresses, access, start, issuer):
+    topics = running.Topics(addresses["PLAINTEXT"])
+    env = topics.env | variables(access("OPEN", extensions="logicalCluster=one", **issuer.login))
+    worker = start("run", "--log-level", "debug", env=env).wait_until_ready()
+    issued = len(issuer.issued)
+    running.eventually(lambda: len(issuer.issued) > issued + 1)
+    topics.send([oru()])
+
+    assert len(topics.wait_for(topics.settings.current_topic, 1)) == 1
+    assert not any(secret in worker.log() for secret in (PASSWORD, *issuer.issued))
+
+
+def test_a_failed_oauth_login_names_its_cause(access, issuer):
+    def log_in(**changes):
+        clients.admin(KafkaSettings(**access("OPEN", **issuer.login | changes)))
+
+    with pytest.raises(SetupError, match="refused --kafka-username, its password or the scope"):
+        log_in(password="wrong")
+    with pytest.raises(SetupError, match="Kafka refused the token"):
+        log_in(scope="another")
+    issuer.status = 503
+    with pytest.raises(guards.Unreachable, match="answered 503"):
+        log_in()
+
+
+def test_a_token_file_is_read_again(access, tmp_path):
+    file = tmp_path / "token"
+    file.write_text(token(-10))
+    login = {"mechanism": "OAUTHBEARER", "username": None, "password": None}
+    settings = KafkaSettings(**access("OPEN", token_file=str(file), **login))
+    with pytest.raises(SetupError, match="Kafka refused the token"):
+        clients.admin(settings)
+    file.write_text(f"{token(60)}\n")
+    with closing(clients.admin(settings)) as admin:
+        assert admin.describe_cluster()["brokers"]
+
+
+@pytest.fixture
+def aws(monkeypatch, tmp_path):
+    """Made-up credentials, and nowhere else to look for any."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "none"))
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "none"))
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "made-up")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "made-up-secret")
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "eu-north-1")
+    logins._check_aws.cache_clear()
+    return {"mechanism": "AWS_MSK_IAM", "username": None, "password": None}
+
+
+def test_an_iam_login_is_signed_as_awss_own_library_signs_it(access, aws):
+    config = clients.connection(KafkaSettings(**access("SECRET", **aws)))
+    mechanism = get_sasl_mechanism(config["sasl_mechanism"])(host="msk.example", **config)
+    login = orjson.loads(mechanism.auth_bytes())
+
+    signer = SigV4QueryAuth(
+        Credentials("made-up", "made-up-secret"), "kafka-cluster", "eu-north-1", 900
+    )
+    request = AWSRequest("GET", "https://msk.example/?Action=kafka-cluster%3AConnect")
+    request.context["timestamp"] = login["x-amz-date"]
+    signer._modify_request_before_signing(request)
+    signed = signer.string_to_sign(request, signer.canonical_request(request))
+    assert login["x-amz-signature"] == signer.signature(signed, request)
+    assert (
+        login["x-amz-credential"]
+        == dict(parse_qsl(urlsplit(request.url).query))["X-Amz-Credential"]
+    )
+
+
+def test_a_failed_iam_login_names_its_cause(access, aws, monkeypatch):
+    settings = KafkaSettings(**access("SECRET", **aws))
+    with monkeypatch.context() as changed, pytest.raises(SetupError, match="AWS_DEFAULT_REGION"):
+        changed.delenv("AWS_DEFAULT_REGION")
+        clients.admin(settings)
+    with pytest.raises(SetupError, match="does not offer --kafka-mechanism AWS_MSK_IAM"):
+        clients.admin(settings)
+
+
+def test_each_compression_is_written_and_read(addresses):
+    topics = running.Topics(addresses["PLAINTEXT"], partitions=1)
+    topic, used = topics.settings.input_topic, {}
+    for codec in ("lz4", "gzip", "snappy", "zstd", "none"):
+        settings = topics.settings.model_copy(update={"kafka_compression": codec})
+        with closing(clients.producer(settings)) as producer:
+            producer.send(topic, b"x" * 9000).get(30)
+            used[codec] = producer.config["compression_type"]
+    assert used == {codec: None if codec == "none" else codec for codec in used}
+    assert [one.value for one in scans.scan(topics.settings, [topic])] == [b"x" * 9000] * 5
+
+
 def test_a_certificate_for_another_name_is_not_trusted(access):
     settings = access("TLS")
     settings["brokers"] = settings["brokers"].replace(HOST, "localhost")
@@ -162,6 +307,16 @@ def test_a_refused_password_stops_the_worker_and_is_not_printed(access, tmp_path
         {"kafka_security": "SSL", "kafka_key": __file__},
         {"brokers": f"rad:{PASSWORD}@kafka:9092"},
         {"brokers": "kafka:99999"},
+        {"kafka_token_file": __file__},
+        {"kafka_security": "SASL_PLAINTEXT", "kafka_mechanism": "AWS_MSK_IAM"},
+        {"kafka_security": "SASL_SSL", "kafka_mechanism": "OAUTHBEARER"},
+        {
+            "kafka_security": "SASL_SSL",
+            "kafka_mechanism": "OAUTHBEARER",
+            "kafka_token_url": "http://login.example/token",
+            "kafka_username": "rad",
+            "kafka_password": PASSWORD,
+        },
         {"reports_topic": "radsect.oru"},
     ],
 )

@@ -8,7 +8,7 @@ from prometheus_client import Counter
 
 from radsect import limits
 from radsect.errors import SetupError
-from radsect.kafka import guards
+from radsect.kafka import guards, logins
 from radsect.kafka.record import Record
 from radsect.kafka.settings import KafkaSettings
 from radsect.process.health import Health
@@ -36,10 +36,8 @@ def connection(settings: KafkaSettings) -> dict[str, Any]:
     }
     if "SSL" in settings.kafka_security:
         config["ssl_context"] = settings.kafka_tls.context()
-    if settings.kafka_password:
-        config["sasl_mechanism"] = settings.kafka_mechanism
-        config["sasl_plain_username"] = settings.kafka_username
-        config["sasl_plain_password"] = settings.kafka_password.get_secret_value()
+    if "SASL" in settings.kafka_security:
+        config |= logins.sasl(settings)
     return config
 
 
@@ -60,12 +58,13 @@ def consumer(settings: KafkaSettings, **overrides: Any) -> KafkaConsumer:
 
 
 def producer(settings: KafkaSettings, **overrides: Any) -> guards.Producer:
+    compression = settings.kafka_compression
     config = {
         "acks": "all",
         "enable_idempotence": True,
         "allow_auto_create_topics": False,
         "metrics_enabled": False,
-        "compression_type": "lz4",
+        "compression_type": None if compression == "none" else compression,
         "batch_size": BATCH_BYTES,
         "max_request_size": RECORD_BYTES,
     }

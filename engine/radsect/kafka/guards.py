@@ -20,6 +20,7 @@ from radsect.kafka import unpacking
 from radsect.kafka.record import Partition
 
 _BYTES_PER_RECORD = 4096
+_LOGINS = {"OAUTHBEARER": "the token", "AWS_MSK_IAM": "the AWS credentials"}
 
 
 class Refused(SetupError, errors.KafkaError):  # type: ignore[misc]
@@ -29,7 +30,7 @@ class Refused(SetupError, errors.KafkaError):  # type: ignore[misc]
 
 
 class Unreachable(errors.KafkaTimeoutError):  # type: ignore[misc]
-    """No bootstrap server answered. The text is our own, so it may be logged."""
+    """No broker answered, or no login can be had now. The text is ours, so it may be logged."""
 
     __str__ = Exception.__str__
 
@@ -83,7 +84,8 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
         mechanism = self.config["sasl_mechanism"]
         for cause in (error, error.__context__, *error.args):
             if isinstance(cause, errors.SaslAuthenticationFailedError):
-                self._refusal = f"Kafka refused --kafka-username or its password ({mechanism})"
+                login = _LOGINS.get(mechanism, "--kafka-username or its password")
+                self._refusal = f"Kafka refused {login} ({mechanism})"
             elif isinstance(cause, errors.UnsupportedSaslMechanismError):
                 self._refusal = f"Kafka does not offer --kafka-mechanism {mechanism}"
             elif isinstance(cause, errors.IllegalSaslStateError):

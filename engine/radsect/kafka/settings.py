@@ -3,15 +3,17 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, FilePath, SecretStr, field_validator, model_validator
+from pydantic import Field, FilePath, HttpUrl, SecretStr, field_validator, model_validator
 
 from radsect.process.settings import Settings
-from radsect.process.tls import ClientTls
+from radsect.process.tls import ClientTls, is_loopback
 from radsect.site import CommaSeparated
 
 _TOPIC = r"^[a-zA-Z0-9._-]{1,249}$"
 _BROKER = re.compile(r"(?:[\w.-]+|\[[\w:.%]+\])(?::(\d{1,5}))?")
 _REPORTS = "radsect.reports"
+_Extension = Annotated[str, Field(pattern=r"^[A-Za-z]+=[ -~]+$")]
+Mechanism = Literal["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN", "OAUTHBEARER", "AWS_MSK_IAM"]
 
 
 def _beside_reports(given: dict[str, Any], name: str) -> str:
@@ -56,11 +58,22 @@ class KafkaSettings(Settings):
     kafka_ca: FilePath | None = Field(None, description="PEM of the CA, if not the system's.")
     kafka_certificate: FilePath | None = Field(None, description="PEM certificate for mutual TLS.")
     kafka_key: FilePath | None = Field(None, description="Its PEM key, not encrypted.")
-    kafka_mechanism: Literal["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"] = Field(
-        "SCRAM-SHA-512", description="The SASL mechanism."
-    )
-    kafka_username: str = Field("", description="The SASL user.")
+    kafka_mechanism: Mechanism = Field("SCRAM-SHA-512", description="The SASL mechanism.")
+    kafka_username: str = Field("", description="The SASL user, or the OAuth client.")
     kafka_password: SecretStr | None = None
+    kafka_token_file: FilePath | None = Field(
+        None, description="For OAUTHBEARER: a file with the token. Each login reads it again."
+    )
+    kafka_token_url: HttpUrl | None = Field(
+        None, description="For OAUTHBEARER: the endpoint of a client-credentials login."
+    )
+    kafka_scope: str = Field("", description="The OAuth scopes to ask for, with spaces between.")
+    kafka_extensions: Annotated[tuple[_Extension, ...], CommaSeparated] = Field(
+        (), description="OAUTHBEARER's extensions, such as logicalCluster=lkc-1."
+    )
+    kafka_compression: Literal["lz4", "gzip", "snappy", "zstd", "none"] = Field(
+        "lz4", description="How to compress what is written."
+    )
 
     @field_validator("brokers")
     @classmethod
@@ -73,13 +86,31 @@ class KafkaSettings(Settings):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         self.kafka_tls.check("SSL" in self.kafka_security, "--kafka-security SSL")
-        sasl = {"SASL" in self.kafka_security, bool(self.kafka_username), bool(self.kafka_password)}
-        if len(sasl) > 1:
-            raise ValueError("--kafka-security SASL_*, --kafka-username and a password go together")
+        self._check_login()
         topics = [value for name, value in self if name.endswith("_topic")]
         if len(set(topics)) < len(topics):
             raise ValueError("each --*-topic needs a name of its own")
         return self
+
+    def _check_login(self) -> None:
+        is_sasl, url = "SASL" in self.kafka_security, self.kafka_token_url
+        login = {bool(self.kafka_username), bool(self.kafka_password)}
+        oauth = (url, self.kafka_token_file, self.kafka_scope, self.kafka_extensions)
+        if any(oauth) and self.kafka_mechanism != "OAUTHBEARER":
+            raise ValueError("a token, scope or extension needs --kafka-mechanism OAUTHBEARER")
+        if self.kafka_mechanism == "AWS_MSK_IAM":
+            if self.kafka_security != "SASL_SSL" or any(login):
+                raise ValueError("AWS_MSK_IAM needs --kafka-security SASL_SSL, and takes no user")
+        elif self.kafka_mechanism == "OAUTHBEARER":
+            if not is_sasl or bool(url) == bool(self.kafka_token_file) or login != {bool(url)}:
+                raise ValueError(
+                    "OAUTHBEARER needs --kafka-security SASL_*, and either --kafka-token-file, or "
+                    "--kafka-token-url with --kafka-username and a password"
+                )
+            if url and url.scheme != "https" and not is_loopback(url.host or ""):
+                raise ValueError("--kafka-token-url must be https, to keep the password secret")
+        elif login != {is_sasl}:
+            raise ValueError("--kafka-security SASL_*, --kafka-username and a password go together")
 
     @property
     def compacted_topics(self) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections import Counter
+from contextlib import suppress
 from datetime import tzinfo
 from functools import lru_cache
 
@@ -71,10 +72,10 @@ def read(data: bytes, site: Site, charset: str = "") -> list[Report | Result]:
 
 def facility_of(data: bytes, site: Site) -> Facility:
     """Whose settings a message is read with, even if it is then rejected."""
-    try:
-        return _facility(hl7.read_header(data), site) if site.facilities else Facility("", site)
-    except Rejection:
-        return Facility("", site)
+    if site.facilities:
+        with suppress(Rejection):
+            return _facility(hl7.read_header(data), site)
+    return Facility("", site)
 
 
 def _facility(header: hl7.Message, site: Site) -> Facility:

@@ -1,8 +1,9 @@
-"""The worker's Prometheus metrics. Labels come from fixed lists, never from a report."""
+"""The worker's metrics. Labels come from fixed lists and settings, never from a report."""
 
 import time
 from collections import Counter as Tally
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import cache
 
 from prometheus_client import Counter, Gauge, Histogram
 
@@ -13,10 +14,6 @@ from radsect.sentence import Flag
 
 LATENCY_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600, 3600)
 
-OUTCOMES = Counter("radsect_outcomes", "Committed outcomes.", ["outcome", "reason"])
-REVIEWS = Counter("radsect_review_reasons", "Reports tagged needs-review.", ["reason"])
-SENTENCES = Counter("radsect_sentences", "Sentences by their first section.", ["section"])
-FLAGGED = Counter("radsect_flagged_sentences", "Sentences flagged low-confidence.")
 LATENCY = Histogram(
     "radsect_latency_seconds",
     "From the timestamp of a batch's oldest input record to its commit.",
@@ -25,26 +22,50 @@ LATENCY = Histogram(
 MODEL = Gauge("radsect_model_info", "The loaded model.", ["version", "sha256"])
 
 
-def initialise() -> None:
+class _Counters:
+    """`labels` are those that each has after its own."""
+
+    def __init__(self, *labels: str) -> None:
+        def counter(name: str, description: str, *own: str) -> Counter:
+            return Counter(f"radsect_{name}", description, [*own, *labels])
+
+        self.outcomes = counter("outcomes", "Committed outcomes.", "outcome", "reason")
+        self.reviews = counter("review_reasons", "Reports tagged needs-review.", "reason")
+        self.sentences = counter("sentences", "Sentences by their first section.", "section")
+        self.flagged = counter("flagged_sentences", "Sentences flagged low-confidence.")
+
+
+@cache
+def _counters(has_facilities: bool) -> _Counters:
+    return _Counters("facility") if has_facilities else _Counters()
+
+
+def initialise(facilities: Collection[str] = ()) -> None:
     """Starts every series at zero, because `increase()` misses a series' first rise."""
-    for slug in SECTIONS:
-        SENTENCES.labels(slug)
-    for review_reason in REVIEW_REASONS:
-        REVIEWS.labels(review_reason)
-    OUTCOMES.labels(Outcome.SECTIONED, "")
-    for reason in Reason:
-        OUTCOMES.labels(Outcome.REJECTED, reason)
+    counters = _counters(bool(facilities))
+    for facility in [(name,) for name in ("", *facilities)] if facilities else [()]:
+        for slug in SECTIONS:
+            counters.sentences.labels(slug, *facility)
+        for review_reason in REVIEW_REASONS:
+            counters.reviews.labels(review_reason, *facility)
+        counters.outcomes.labels(Outcome.SECTIONED, "", *facility)
+        for reason in Reason:
+            counters.outcomes.labels(Outcome.REJECTED, reason, *facility)
+        count([], *facility)
 
 
-def count(results: Sequence[Result]) -> None:
+def count(results: Sequence[Result], *facility: str) -> None:
+    """If `initialise` had facilities, `facility` is one of them, or "" for any other sender."""
+    counters = _counters(bool(facility))
     sentences = [sentence for result in results for sentence in result.sentences]
     for labels, amount in Tally([(result.outcome, result.reason) for result in results]).items():
-        OUTCOMES.labels(*labels).inc(amount)
+        counters.outcomes.labels(*labels, *facility).inc(amount)
     for reason, amount in Tally([reason for r in results for reason in r.review]).items():
-        REVIEWS.labels(reason).inc(amount)
+        counters.reviews.labels(reason, *facility).inc(amount)
     for slug, amount in Tally([sentence.sections[0] for sentence in sentences]).items():
-        SENTENCES.labels(slug).inc(amount)
-    FLAGGED.inc(sum([Flag.LOW_CONFIDENCE in sentence.flags for sentence in sentences]))
+        counters.sentences.labels(slug, *facility).inc(amount)
+    flagged = counters.flagged.labels(*facility) if facility else counters.flagged
+    flagged.inc(sum([Flag.LOW_CONFIDENCE in sentence.flags for sentence in sentences]))
 
 
 def observe_age(latency: Histogram, timestamps_ms: Sequence[int]) -> None:

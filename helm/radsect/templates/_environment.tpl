@@ -36,6 +36,9 @@
 {{- $names := list $component.fullName $service (printf "%s.svc" $service) (printf "%s.svc.cluster.local" $service) -}}
 {{- $_ := set $settings "allowed_hosts" (concat $names ($settings.allowed_hosts | default list)) -}}
 {{- end -}}
+{{- with $settings.facilities -}}
+{{- $_ := set $settings "facilities" (toJson .) -}}
+{{- end -}}
 {{- range $name, $_ := $component.secrets -}}
 {{- $_ := set $settings $name (printf "/secrets/%s" $name) -}}
 {{- end -}}

@@ -14,8 +14,8 @@ sum by ({{ last . }}) (
 {{- define "radsect.flaggedShare" -}}
 {{- $range := printf "{%s}%s" (index . 0) (index . 1) -}}
 (
-  sum(increase(radsect_flagged_sentences_total{{ $range }}))
-  / (sum(increase(radsect_sentences_total{{ $range }})) >= {{ toJson (index . 2) }})
+  sum by (facility) (increase(radsect_flagged_sentences_total{{ $range }}))
+  / (sum by (facility) (increase(radsect_sentences_total{{ $range }})) >= {{ toJson (index . 2) }})
 )
 {{- end }}
 

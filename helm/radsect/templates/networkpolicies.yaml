@@ -4,6 +4,11 @@
 {{- end }}
 {{- end }}
 
+{{- define "radsect.urlPort" -}}
+{{- $url := urlParse . -}}
+{{- regexFind ":[0-9]+$" $url.host | trimPrefix ":" | default (ternary "443" "80" (eq $url.scheme "https")) -}}
+{{- end }}
+
 {{- $policy := .Values.networkPolicy }}
 {{- if $policy.enabled }}
 {{- $kafkaPorts := list }}
@@ -33,13 +38,15 @@ spec:
         - {protocol: TCP, port: 53}
     - to: {{- toYaml $policy.kafkaTo | nindent 8 }}
       ports: {{- include "radsect.tcpPorts" $kafkaPorts | indent 8 }}
+    {{- with .settings.kafka_token_url }}
+    - to: {{- toYaml $policy.kafkaTo | nindent 8 }}
+      ports: {{- include "radsect.tcpPorts" (list (include "radsect.urlPort" .)) | indent 8 }}
+    {{- end }}
     {{- if eq $name "sink" }}
     {{- $ports := list }}
     {{- range $setting, $value := .settings }}
-    {{- if hasSuffix "url" $setting }}
-    {{- $url := urlParse $value }}
-    {{- $usual := ternary "443" "80" (eq $url.scheme "https") }}
-    {{- $ports = append $ports (regexFind ":[0-9]+$" $url.host | trimPrefix ":" | default $usual) }}
+    {{- if regexMatch "^fhir.*url$" $setting }}
+    {{- $ports = append $ports (include "radsect.urlPort" $value) }}
     {{- end }}
     {{- end }}
     - to: {{- toYaml $policy.fhirTo | nindent 8 }}

@@ -19,6 +19,9 @@
 {{- if and .listens $.Values.networkPolicy.enabled (ne .service.type "ClusterIP") (not .allowFrom) }}
 {{- fail (printf "the network policy would drop every client of this %s: list their addresses in %s.allowFrom" .service.type $name) }}
 {{- end }}
+{{- if and (dig "autoscaling" "enabled" false .) (has (.settings.kafka_mechanism | default "" | upper) (list "OAUTHBEARER" "AWS_MSK_IAM")) }}
+{{- fail "worker.autoscaling logs in to Kafka only by a password or a certificate: turn it off, and write a ScaledObject of your own" }}
+{{- end }}
 {{- if and (dig "autoscaling" "enabled" false .) (gt .replicas .autoscaling.maxReplicas) }}
 {{- fail "worker.autoscaling.maxReplicas is below worker.replicas" }}
 {{- end }}

@@ -157,3 +157,22 @@ def test_metrics_count_what_was_committed(kafka, start):
     assert found[("radsect_latency_seconds_count",)] >= 1
     assert found[("radsect_reconnects_total",)] == 0
     assert [value for key, value in found.items() if key[0] == "radsect_model_info"] == [1]
+
+
+def test_only_a_configured_facility_becomes_a_label(topics, start):
+    senders = [b"North", b"North", b"ELSEWHERE"]
+    sent = [oru(accession=f"A{n}").replace(b"GENERAL", name) for n, name in enumerate(senders)]
+    topics.send([*sent, messages.message(messages.msh(f4="NORTH"), messages.pid())])
+    worker = start("run", "--facilities", '{"NORTH": {}, "SOUTH": {}}', env=topics.env)
+
+    def outcomes():
+        found = metrics(worker).items()
+        return {key[1:]: value for key, value in found if key[0] == "radsect_outcomes_total"}
+
+    running.eventually(lambda: sum(outcomes().values()) == 4)
+    assert {key[0] for key in outcomes()} == {"", "NORTH", "SOUTH"}
+    assert {key: value for key, value in outcomes().items() if value} == {
+        ("NORTH", "sectioned", ""): 2,
+        ("NORTH", "rejected", "no-order"): 1,
+        ("", "sectioned", ""): 1,
+    }

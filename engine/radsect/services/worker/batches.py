@@ -7,6 +7,7 @@ from radsect import batching
 from radsect.errors import Reason, Rejection
 from radsect.kafka import routing
 from radsect.kafka.record import Record
+from radsect.oru import reports
 from radsect.pipeline import Pipeline
 from radsect.report import Input, Result
 from radsect.services import weights
@@ -32,6 +33,8 @@ class Converted(NamedTuple):
     record: Record
     original: bytes
     results: list[Result]
+    #: The name of its sender's table of settings, if it has one.
+    facility: str
 
 
 def runs(records: list[Record]) -> Iterator[list[Record]]:
@@ -62,7 +65,9 @@ def _convert(run: list[Record], pipeline: Pipeline, validate: bool) -> tuple[lis
         has_room = size < _RECORD_OUTPUT_BYTES
         contents = [message.content if has_room else _NO_ROOM for message in chunk]
         for message, results in zip(chunk, pipeline.process(contents, validate), strict=True):
-            converted.append(Converted(message.record, message.original, results))
+            sent = message.content if isinstance(message.content, bytes) else b""
+            facility = reports.facility_of(sent, pipeline.site).name
+            converted.append(Converted(message.record, message.original, results, facility))
             size += weights.of_results(results)
     return converted, size
 

@@ -7,6 +7,7 @@ of the versions topic. The second merges the versions on this worker's partition
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
+from typing import NamedTuple
 
 from kafka import KafkaProducer
 from prometheus_client import Counter
@@ -26,6 +27,12 @@ from radsect.services.worker.cache import Caches
 from radsect.services.worker.settings import WorkerSettings
 
 _MERGED = Counter("radsect_merged", "What the merge did with versions.", ["result"])
+
+
+class _Done(NamedTuple):
+    source: Position
+    result: Result
+    facility: str = ""
 
 
 @command(WorkerSettings)
@@ -49,7 +56,7 @@ class Worker:
         self._health = vitals
         self._name = f"{settings.group}-{settings.instance}"
         self._has_started = False
-        metrics.initialise()
+        metrics.initialise(settings.facilities)
         metrics.MODEL.labels(pipeline.model.identity.version, pipeline.model.identity.sha256).set(1)
         for event in (*Changed, *families.Event):
             _MERGED.labels(event)
@@ -137,7 +144,7 @@ class Worker:
         converted = batches.convert_next(runs, self._pipeline, self._settings.validate_fhir)
         if not (converted or merged.partitions):
             return False
-        results: list[tuple[Position, Result]] = []
+        results: list[_Done] = []
 
         def outputs() -> Iterator[Output]:
             yield from refusals.dead_letters(merged.refused, router)
@@ -145,12 +152,12 @@ class Worker:
             for message in converted:
                 source = message.record.position
                 for routed in router.route(message.original, message.results, source):
-                    results.append((source, routed.result))
+                    results.append(_Done(source, routed.result, message.facility))
                     yield from routed.outputs
 
         records = [message.record for message in converted]
         member.commit_with(records, outputs(), producer, merged.partitions)
-        _account(records, results, merged)
+        _account(records, results, merged, bool(self._settings.facilities))
         return True
 
 
@@ -159,13 +166,15 @@ def _on(topic: str, records: list[Record]) -> list[Record]:
 
 
 def _account(
-    records: list[Record], results: list[tuple[Position, Result]], merged: merging.Batch
+    records: list[Record], results: list[_Done], merged: merging.Batch, has_facilities: bool
 ) -> None:
     """Counts and logs a batch. Only committed work is counted, so a retry counts once."""
-    results += [(refusals.source_of(one), Result.rejected(why)) for one, why in merged.refused]
-    metrics.count([result for _, result in results])
+    results += [_Done(refusals.source_of(one), Result.rejected(why)) for one, why in merged.refused]
+    for facility in {one.facility for one in results}:
+        own = [one.result for one in results if one.facility == facility]
+        metrics.count(own, *([facility] if has_facilities else []))
     metrics.observe_age(metrics.LATENCY, [record.timestamp_ms for record in records])
-    for source, result in results:
+    for source, result, _ in results:
         if result.outcome is Outcome.REJECTED:
             log.warning(
                 "message_rejected", source=str(source), reason=result.reason, detail=result.detail
