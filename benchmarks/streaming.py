@@ -49,6 +49,14 @@ def _await_total(service, name, count):
         time.sleep(0.25)
 
 
+def _await_merged(worker, count):
+    _await_total(worker, "radsect_outcomes_total", count)
+    found = gauges.metrics(worker).items()
+    wanted = [("radsect_outcomes_total", outcome, "") for outcome in ("sectioned", "unsectioned")]
+    published = sum(value for key, value in found if key in wanted)
+    _await_total(worker, "radsect_merged_total", published)
+
+
 def _peak(service):
     return gauges.memory_mb(service, "VmHWM")
 
@@ -60,7 +68,7 @@ def _worker(first, folder):
         with _running(folder, topics, "run") as worker:
             names = ("radsect_outcomes_total", "process_cpu_seconds_total")
             done, cpu, wall = *(_total(worker, n) for n in names), time.perf_counter()
-            _await_total(worker, names[0], count)
+            _await_merged(worker, count)
             rate = (count - done) / (_total(worker, names[1]) - cpu)
             yield name, rate, "reports a second of its CPU", _peak(worker)
             yield "", (count - done) / (time.perf_counter() - wall), "reports a second", ""
@@ -90,7 +98,7 @@ def _mllp_rate(topics, folder):
 
 def _latency(topics, folder, count=3000, warm_up=500):
     """From the moment that a message was due to be sent, so that a stall counts against all."""
-    port, topic = broker.free_port(), topics.settings.pulmonary_arteries_topic
+    port, topic = broker.free_port(), topics.settings.current_topic
     messages = list(feed.orus(count, seed=7))
     with ExitStack() as stack:
         stack.enter_context(_running(folder, topics, "run"))
@@ -113,7 +121,7 @@ def _latency(topics, folder, count=3000, warm_up=500):
                     number = int(record.value.split(b'"value":"A7N')[1].split(b'"')[0])
                     delays[number] = 1000 * (time.perf_counter() - started - number / PACE)
     centiles = statistics.quantiles([delays[n] for n in range(warm_up, count)], n=100)
-    yield f"MLLP send to readable result, {PACE} a second", centiles[49], "ms, median", ""
+    yield f"MLLP send to current record, {PACE} a second", centiles[49], "ms, median", ""
     yield "", centiles[98], "ms, 99th centile", ""
 
 
@@ -147,7 +155,7 @@ def _http(topics, folder):
 def _publish(topics, folder, count):
     topics.send(feed.orus(count))
     with _running(folder, topics, "run") as worker:
-        _await_total(worker, "radsect_outcomes_total", count)
+        _await_merged(worker, count)
 
 
 def _queue(topics, folder, count=100_000):
