@@ -22,7 +22,7 @@ from radsect.report import (
     Result,
     Review,
 )
-from radsect.sentence import Passage, Role, Sentence
+from radsect.sentence import Flag, Passage, Role, Sentence
 
 FORMAT = 1
 
@@ -109,7 +109,7 @@ def _sentence(
         end,
         tuple(sections),
         confidence,
-        tuple(flags),
+        tuple(map(Flag, flags)),
         heading,
         _ROLES[role],
         marker,

@@ -53,6 +53,7 @@ def consumer(settings: KafkaSettings, **overrides: Any) -> KafkaConsumer:
     }
     built = KafkaConsumer(**connection(settings) | config | overrides)
     guards.weigh_records(built)
+    guards.fetch_when_drained(built)
     guards.unpack_safely(built)
     return built
 

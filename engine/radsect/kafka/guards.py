@@ -176,6 +176,22 @@ def weigh_records(consumer: KafkaConsumer) -> None:
     consumer._fetcher._append = append_one
 
 
+def fetch_when_drained(consumer: KafkaConsumer) -> None:
+    """Makes the next fetch wait until the last one's records have all been taken.
+
+    The library would leave the partition in hand out of it. If the others are idle, the broker
+    keeps that fetch for `fetch_max_wait_ms`, and the busy partition gets nothing meanwhile.
+    """
+    fetcher = consumer._fetcher
+    fetched_records = fetcher.fetched_records
+
+    def records_and_whether_more(*arguments: Any, **options: Any) -> tuple[Any, bool]:
+        records, has_more = fetched_records(*arguments, **options)
+        return records, has_more or bool(fetcher._next_partition_records)
+
+    fetcher.fetched_records = records_and_whether_more
+
+
 def positions(consumer: KafkaConsumer) -> dict[Partition, int]:
     """The positions that are known. The library's `position` would also set about finding one."""
     return {

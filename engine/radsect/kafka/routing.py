@@ -96,8 +96,10 @@ class Router(NamedTuple):
         partition = self.placement.of_family(name)
         return [Output(self.settings.versions_topic, value, key, headers, partition)]
 
-    def publish(self, update: Update, family_hash: str, source: str) -> list[Output]:
-        """Every record that tells a consumer of a change to a report."""
+    def publish(
+        self, update: Update, family_hash: str, source: str, whole: bytes | None = None
+    ) -> list[Output]:
+        """Every record that tells a consumer of a change. `whole` saves writing the FHIR again."""
         settings, result = self.settings, update.result
         key = report_of(result).id.encode()
         headers = [
@@ -105,7 +107,8 @@ class Router(NamedTuple):
             (CHANGE_HEADER, update.changed.encode()),
             (versions.FAMILY_HEADER, family_hash.encode()),
         ]
-        whole, partition = fhir.diagnostic_report(result), self.placement.of_report(key)
+        whole = whole or fhir.diagnostic_report(result)
+        partition = self.placement.of_report(key)
         outputs = [Output(settings.current_topic, whole, key, headers, partition)]
         if update.concerns_arteries:
             subset = fhir.pulmonary_arteries_report(result)

@@ -98,6 +98,8 @@ class Worker:
                 runs = batches.runs(_on(settings.input_topic, records))
                 while member.has_time and self._commit_next(runs, merger, producer, router, member):
                     pass
+                inputs = [one for one in member.committed() if one.topic == settings.input_topic]
+                member.pause(inputs if merger.needs_turn else ())
 
     @property
     def _outputs(self) -> list[str]:
@@ -153,6 +155,7 @@ class Worker:
                 source = message.record.position
                 for routed in router.route(message.original, message.results, source):
                     results.append(_Done(source, routed.result, message.facility))
+                    merger.expect(routed)
                     yield from routed.outputs
 
         records = [message.record for message in converted]

@@ -31,8 +31,16 @@ class Step(NamedTuple):
     outputs: list[Output]
 
 
-def take(before: Stored, arrival: Record, name: str, version: Result, router: Router) -> Step:
+class Fresh(NamedTuple):
+    """A version that this worker has just converted, and need not read or write again."""
+
+    version: Result
+    resource: bytes
+
+
+def take(before: Stored, arrival: Record, name: str, fresh: Fresh | None, router: Router) -> Step:
     """It raises a Rejection if the family, or a record of it, would be past a limit."""
+    version, resource = fresh or (versions.version_in(arrival), None)
     if erasing.is_erased(version, before.erased):
         return Step([Event.KEPT_OUT], [deletion(arrival, arrival)], [])
     is_history = all(map(_is_backfill, (*before.entries, arrival)))
@@ -42,7 +50,10 @@ def take(before: Stored, arrival: Record, name: str, version: Result, router: Ro
     if is_history:
         updates = family.as_history(after, version, updates)
     source = arrival.header(routing.SOURCE_HEADER)
-    outputs = [output for update in updates for output in router.publish(update, name, source)]
+    outputs = []
+    for update in updates:
+        written = resource if update.result is version else None
+        outputs += router.publish(update, name, source, written)
     state = _changes(before, after, arrival, name, version)
     router.check_sizes(state)
     return Step(_events(updates), state, outputs)

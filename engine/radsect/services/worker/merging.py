@@ -14,17 +14,19 @@ from radsect.errors import Reason, Rejection, SetupError
 from radsect.kafka import versions
 from radsect.kafka.group import Member
 from radsect.kafka.record import Output, Partition, Record
-from radsect.kafka.routing import Router
+from radsect.kafka.routing import Routed, Router
 from radsect.kafka.versions import Key, Kind
 from radsect.process.logs import log
 from radsect.services.worker import families
 from radsect.services.worker.cache import MERGED_KEY, Cache, Caches, merged_value
-from radsect.services.worker.families import Step
+from radsect.services.worker.families import Fresh, Step
 
 _BATCH_BYTES = 8 << 20
 _BATCH_SECONDS = 1
 # A partition waits once this much of what it has written has yet to be read back.
 _UNREAD_BYTES = 8 << 20
+_FRESH_BYTES = 1 << 20
+_TURN_SECONDS = 2
 _TIDY_SECONDS = 60
 # The share of delete.retention.ms for which a cache may have been out of use.
 _TRUSTED_SHARE = 0.9
@@ -73,10 +75,32 @@ class Merger:
         self._topic_id = member.topic_id(router.settings.versions_topic)
         self._shares: dict[Partition, _Share] = {}
         self._tidied_at = float("-inf")
+        #: By key: the versions that this worker has sent to its own partitions, until they arrive.
+        self._fresh: dict[bytes | None, Fresh] = {}
+        self._fresh_bytes = 0
+        self._turn_began = time.monotonic()
 
     @property
     def is_restored(self) -> bool:
         return all(share.is_restored for share in self._shares.values())
+
+    @property
+    def needs_turn(self) -> bool:
+        """Whether to leave the input for a moment. A backlog there would starve the merge."""
+        is_behind = not self.is_restored or self._fresh_bytes > _FRESH_BYTES
+        return is_behind and time.monotonic() - self._turn_began < _TURN_SECONDS
+
+    def expect(self, routed: Routed) -> None:
+        """Takes note of what the first stage is writing."""
+        self._turn_began = time.monotonic()
+        settings = self._router.settings
+        by_topic = {output.topic: output for output in routed.outputs}
+        sent, report = by_topic.get(settings.versions_topic), by_topic.get(settings.reports_topic)
+        share = sent and self._shares.get(Partition(sent.topic, sent.partition or 0))
+        has_room = share and share.is_restored and self._fresh_bytes < _BATCH_BYTES
+        if has_room and sent and report and report.value:
+            self._fresh[sent.key] = Fresh(routed.result, report.value)
+            self._fresh_bytes += len(report.value)
 
     def follow(self, records: Sequence[Record]) -> None:
         """Takes a poll's records of the versions topic, and any change of assignment."""
@@ -106,6 +130,9 @@ class Merger:
                 batch.partitions.append(partition)
                 # It goes to the back, so that a busy partition cannot starve the others.
                 self._shares[partition] = self._shares.pop(partition)
+        if time.monotonic() - self._turn_began > _TURN_SECONDS:
+            self._fresh.clear()
+            self._fresh_bytes = 0
         return batch
 
     def _adopt(self, partition: Partition, span: range) -> None:
@@ -116,6 +143,7 @@ class Merger:
             cache = self._caches.renew(partition, self._topic_id)
         self._member.follow_from(partition, max(cache.read_to, span.start))
         self._shares[partition] = _Share(cache, span.stop)
+        self._turn_began = time.monotonic()
 
     def _copy(self, partition: Partition, records: list[Record]) -> None:
         share = self._shares[partition]
@@ -160,12 +188,16 @@ class Merger:
         return share.merged_to > start
 
     def _step(self, entries: list[versions.Entry], arrival: Record, key: Key) -> Step:
+        if fresh := self._fresh.pop(arrival.key, None):
+            self._fresh_bytes -= len(fresh.resource)
         try:
             before = versions.stored(entries) if entries else versions.Stored()
             if key.kind is Kind.ERASURE:
                 return families.erase(before, arrival, key.family, self._router)
-            version = versions.version_in(arrival)
-            return families.take(before, arrival, key.family, version, self._router)
+            # A version that joins others is read as they are, so that they compare alike.
+            return families.take(
+                before, arrival, key.family, None if entries else fresh, self._router
+            )
         except (Rejection, SetupError):
             raise
         except Exception as error:
