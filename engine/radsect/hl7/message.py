@@ -165,8 +165,11 @@ def read_header(data: bytes) -> Message:
     return Message(_syntax(separator, header[2], "latin-1"), [header])
 
 
-def read(data: bytes, charset: str = "utf-8") -> Message:
-    """The whole of a message that `read_header` has accepted."""
+def read(data: bytes, charset: str = "utf-8", escapes: str = "") -> Message:
+    """The whole of a message that `read_header` has accepted.
+
+    `escapes` is the character set of its hexadecimal escapes, if that is another.
+    """
     if len(data) > limits.MESSAGE_BYTES:
         raise limits.too_large("bytes in a message", limits.MESSAGE_BYTES)
     if len(data) > limits.SEGMENTS:
@@ -179,7 +182,7 @@ def read(data: bytes, charset: str = "utf-8") -> Message:
     if not text.startswith("MSH"):
         raise Rejection(Reason.BAD_CHARSET, f"the message is not {charset}; check --charset")
     found = segments.split(text)
-    return Message(_syntax(text[3], found[0][2], charset), found)
+    return Message(_syntax(text[3], found[0][2], escapes or charset), found)
 
 
 def charset_of(header: Message, default: str) -> str:

@@ -58,12 +58,13 @@ def read(data: bytes, site: Site, charset: str = "") -> list[Report | Result]:
         feed = _facility(header, site).feed if site.facilities else site
         if not _is_admitted(header, feed):
             return [Result.skipped("not-production", "MSH-11 is not P; see --processing-ids")]
+        escapes = _sent_as(header, feed) if charset else ""
         charset = charset or hl7.charset_of(header, feed.charset)
         if message_type in _REPORT_TYPES:
-            return _reports(hl7.read(data, charset), feed)
+            return _reports(hl7.read(data, charset, escapes), feed)
         skipped = Result.skipped("message-type", "MSH-9 is neither ORU nor MDM")
         if message_type in _ORDER_TYPES and _CANCELS.search(data):
-            cancelled = _cancelled_orders(hl7.read(data, charset), feed)
+            cancelled = _cancelled_orders(hl7.read(data, charset, escapes), feed)
             return [skipped._replace(if_known=one) for one in cancelled] or [skipped]
         return [skipped]
     except Rejection as rejection:
@@ -80,6 +81,12 @@ def facility_of(data: bytes, site: Site) -> Facility:
 
 def _facility(header: hl7.Message, site: Site) -> Facility:
     return site.facility(patients.facility_names(header.segments[0], header.syntax))
+
+
+def _sent_as(header: hl7.Message, feed: Feed) -> str:
+    """Decoding a message leaves its hexadecimal escapes in the sender's character set."""
+    charset = hl7.charset_of(header, feed.charset)
+    return "utf-8" if charset == "ascii" or charset.startswith("utf") else charset
 
 
 def _is_admitted(header: hl7.Message, feed: Feed) -> bool:
