@@ -26,7 +26,7 @@ PACE = 100
 
 def run(folder):
     with broker.cluster() as (kafka,):
-        parts = (_worker, _mllp_rate, _latency, _http, _queue, _sink)
+        parts = (_worker, _mllp_rate, _latency, _http, _sink)
         rows = (row for part in parts for row in part(Topics(kafka.address), folder))
         runs.table("Services", ["what", "figure", "unit", "peak MB"], rows)
 
@@ -156,20 +156,6 @@ def _publish(topics, folder, count):
     topics.send(feed.orus(count))
     with _running(folder, topics, "run") as worker:
         _await_merged(worker, count)
-
-
-def _queue(topics, folder, count=100_000):
-    _publish(topics, folder, count)
-    with _serving(topics, folder) as (server, request):
-        started, early = time.perf_counter(), [request("GET", "/queue")]
-        while b"Still reading" in early[-1][1] or b"Not connected" in early[-1][1]:
-            time.sleep(0.5)
-            early.append(request("GET", "/queue"))
-        name = f"review queue, {count:,} reports"
-        yield name, time.perf_counter() - started, "s to read the topic at start-up", _peak(server)
-        yield "", max(early)[0], "ms to open meanwhile, at worst", ""
-        later = [request("GET", "/queue")[0] for _ in range(30)]
-        yield "", statistics.median(later), "ms to open afterwards, median", ""
 
 
 def _sink(topics, folder, count=3000, warm_up=1000):

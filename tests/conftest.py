@@ -22,7 +22,9 @@ for name in [name for name in os.environ if name.startswith("RADSECT_")]:
 
 
 # Each of these starts a server, Java, a browser or torch.
-SLOW_FIXTURES = set("kafka own_kafka addresses start server hapi hapi_errors page trained".split())
+SLOW_FIXTURES = set(
+    "kafka own_kafka addresses start server hapi hapi_errors browser trained".split()
+)
 SLOW_FOLDERS = {"faults", "helm", "sandbox"}
 
 

@@ -121,7 +121,7 @@ def section_text(sentences: Sequence[Sentence], with_flags: bool = False, gap: s
     `gap` parts them.
     """
     if any([sentence.flags for sentence in sentences]):
-        sentences = sorted(sentences, key=_origins)
+        sentences = in_section_order(sentences)
     shown = []
     last_label, runs_on = "", False
     for sentence in sentences:
@@ -138,6 +138,11 @@ def section_text(sentences: Sequence[Sentence], with_flags: bool = False, gap: s
             shown.append(f"\n{label}{text}")
         last_label, runs_on = label, is_plain
     return "".join(shown)[1:]
+
+
+def in_section_order(sentences: Sequence[Sentence], latest_first: bool = False) -> list[Sentence]:
+    """By the part that each comes from. Within a part, they keep their order."""
+    return sorted(sentences, key=_origins, reverse=latest_first)
 
 
 def _origins(sentence: Sentence) -> list[int]:

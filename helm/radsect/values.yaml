@@ -68,10 +68,12 @@ sink:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 768Mi}
 
-# radsect serve. It shows patient text, so it needs secrets.users_file.
+# radsect serve. It shows patient text, so it needs secrets.users_file or settings.user_header.
 serve:
   enabled: false
   replicas: 1
+  # The most that its copy of the reports may take on the node's disk. It is patient data.
+  cacheSize: 20Gi
   resources:
     requests: {cpu: 100m, memory: 384Mi}
     limits: {memory: 2Gi}

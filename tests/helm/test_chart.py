@@ -22,7 +22,7 @@ COMMANDS = {
 }
 #: The chart sets these itself, or they make no sense for a pod.
 NOT_OFFERED = set(
-    "timezone brokers model instance host port metrics_host metrics_port resend".split()
+    "timezone brokers model instance host port metrics_host metrics_port resend cache_dir".split()
 )
 
 

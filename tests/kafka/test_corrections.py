@@ -38,6 +38,13 @@ def test_a_record_follows_the_schema_and_its_key_is_only_a_place(topics, result)
     assert record.key == f"{result.report.id}:{result.sentences[0].start}-{result.sentences[0].end}"
 
 
+def test_training_takes_only_the_last_of_a_moved_sentences_records(result):
+    early, other = (corrections.of(result, number, ("pleura",), "first") for number in (1, 2))
+    late = early.model_copy(update={"start": 999, "before": "Reworded.", "sections": ("other",)})
+    twin = early.model_copy(update={"start": 500, "before": "A cyst.", "after": "A stone."})
+    assert corrections.standing([early, other, twin, late]) == [other, twin, late]
+
+
 @pytest.mark.parametrize(
     ("value", "cause"),
     [

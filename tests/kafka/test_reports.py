@@ -1,10 +1,10 @@
 import orjson
 import pytest
+from radsect.services.web.index import Index
 
 from radsect.formats import as_html, fhir
 from radsect.kafka import reports
 from radsect.kafka.record import Position, Record
-from radsect.services.web.index import Index
 from tests.services.web.serving import UNSURE, report
 
 

@@ -42,7 +42,7 @@ def train(settings: TrainSettings, paths: tuple[Path, ...]) -> None:
     _require_new(settings.out)
     base = bundle.load(settings.model)
     pipeline = Pipeline(Reader(base), settings)
-    decisions = corrections.read_all(settings) if settings.corrections else []
+    decisions = corrections.standing(corrections.read_all(settings)) if settings.corrections else []
     own = {heading: tuple(slugs.split("+")) for heading, slugs in settings.heading_sections.items()}
     found = harvest.gather(
         spool.current(_versions(paths, settings, pipeline)), settings.headings, own

@@ -21,6 +21,7 @@ _COMMANDS = {
     "trace": ("radsect.commands.trace", "Show what became of a report."),
     "check": ("radsect.commands.check", "Explain where a message departs from HL7."),
     "serve": ("radsect.services.web.command", "Serve the HTTP API and the review page."),
+    "passwords": ("radsect.services.web.users", "Hash or set the passwords of a users file."),
     "compare": ("radsect.commands.compare", "List what two models file differently."),
     "train": ("radsect_training.commands", "Train a model on a site's reports."),
     "evaluate": ("radsect_training.commands", "Score a model on labelled reports."),

@@ -31,6 +31,10 @@
 {{- if and $component.loadsModel $root.Values.model.version -}}
 {{- $_ := set $settings "model" (printf "/models/%s" $root.Values.model.version) -}}
 {{- end -}}
+{{- if $component.cacheSize -}}
+{{- /* The volume itself is open to the pod's group, and radsect makes this folder private. */ -}}
+{{- $_ := set $settings "cache_dir" "/cache/radsect" -}}
+{{- end -}}
 {{- if eq $component.name "serve" -}}
 {{- $service := printf "%s.%s" $component.fullName $root.Release.Namespace -}}
 {{- $names := list $component.fullName $service (printf "%s.svc" $service) (printf "%s.svc.cluster.local" $service) -}}

@@ -66,6 +66,9 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
+            {{- if .cacheSize }}
+            - {name: cache, mountPath: /cache}
+            {{- end }}
             {{- if .secrets }}
             - {name: secrets, mountPath: /secrets, readOnly: true}
             {{- end }}
@@ -75,6 +78,10 @@ spec:
       volumes:
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 16Mi}
+        {{- with .cacheSize }}
+        - name: cache
+          emptyDir: {sizeLimit: {{ . }}}
+        {{- end }}
         {{- with .secrets }}
         - name: secrets
           projected:

@@ -10,8 +10,8 @@
 {{- fail "monitoring.rules needs monitoring.serviceMonitor, which gives the metrics the labels that the rules use" }}
 {{- end }}
 {{- range $name, $component := include "radsect.components" . | fromJson }}
-{{- if and (eq $name "serve") (not .secrets.users_file) }}
-{{- fail "serve shows patient text, so it needs authentication: set serve.secrets.users_file to a Secret with a line of name:password for each user" }}
+{{- if and (eq $name "serve") (not (or .secrets.users_file .settings.user_header)) }}
+{{- fail "serve shows patient text, so it needs authentication: set serve.secrets.users_file to a Secret with the file that `radsect passwords` writes, or serve.settings.user_header" }}
 {{- end }}
 {{- if and (eq $name "sink") (not .settings.fhir_url) }}
 {{- fail "set sink.settings.fhir_url to the FHIR server's base" }}

@@ -1,11 +1,15 @@
 import ssl
 
+import httpx
 import pytest
 import trustme
+from click.testing import CliRunner
 from pydantic import ValidationError
 
+from radsect.services.web import users
+from radsect.services.web.logins import Throttle
 from radsect.services.web.settings import ServeSettings
-from tests.services.web.serving import Server
+from tests.services.web.serving import PASSWORD, Server
 from tests.support import running
 from tests.support.messages import oru
 
@@ -19,14 +23,19 @@ def server(tmp_path_factory):
     authority.configure_trust(trust)
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(folder / "pem")
     (folder / "users").write_text(f"# Staff\r\n{':'.join(USER)}\r\n\r\n", "utf-8")
+    assert running.run("passwords", folder / "users").returncode == 0
+    typed = f"{PASSWORD}\n".encode()
+    assert running.run("passwords", folder / "users", "second", stdin=typed).returncode == 0
     with Server(
         lambda *line, env: running.Service(folder / "log", line, env),
         *("--users-file", folder / "users", "--tls-certificate", folder / "pem"),
         *("--allowed-hosts", "Radsect.example", "--log-level", "error"),
+        *("--user-header", "X-User", "--trusted-proxies", "127.0.0.2"),
         scheme="https",
         verify=trust,
         auth=USER,
     ) as started:
+        started.folder, started.trust = folder, trust
         yield started
         started.service.kill()
 
@@ -37,6 +46,60 @@ def test_every_path_needs_a_users_own_password(server, path, auth):
     response = server.get(path, auth=auth)
     assert response.status_code == 401
     assert response.headers["www-authenticate"].startswith("Basic")
+
+
+def test_the_users_file_holds_only_hashes_and_keeps_its_comments(server):
+    comment, first, second = (server.folder / "users").read_text().splitlines()
+    assert (comment, first[:16], second[:17]) == (
+        "# Staff",
+        "first:$argon2id$",
+        "second:$argon2id$",
+    )
+    assert server.get("/", auth=("first", first.partition(":")[2])).status_code == 401
+    assert not server.events("passwords_not_hashed")
+
+
+def test_a_new_users_file_is_private_and_a_short_password_makes_none(tmp_path):
+    file = tmp_path / "users"
+    refused = CliRunner().invoke(users.passwords, [str(file), "first"], input="brief\n")
+    assert ("12 characters" in str(refused.exception), file.exists()) == (True, False)
+    for password in ("the first password", PASSWORD):
+        CliRunner().invoke(users.passwords, [str(file), "first"], input=f"{password}\n")
+    (stored,) = users.parse(file.read_text()).values()
+    assert users.HASHER.verify(stored.get_secret_value(), PASSWORD)
+    assert file.stat().st_mode & 0o777 == 0o600
+
+
+def test_wrong_passwords_slow_that_user_alone_and_then_the_right_one_passes(server):
+    right = {"auth": ("second", PASSWORD)}
+    assert server.get("/", **right).status_code == 200
+    answers = [server.get("/", auth=("second", f"wrong {number}")) for number in range(8)]
+    assert [answer.status_code for answer in answers[:5]] == [401] * 5
+    assert any(answer.status_code == 429 and answer.headers["retry-after"] for answer in answers)
+    assert server.get("/").status_code == 200
+    running.eventually(lambda: server.get("/", **right).status_code == 200)
+
+
+def test_the_wait_doubles_up_to_a_minute_and_a_repeated_guess_does_not_count():
+    throttle, waits = Throttle(), []
+    for number in range(13):
+        throttle.failed(b"guesser", bytes(number), now=1000)
+        throttle.failed(b"stale client", b"old password", now=1000)
+        waits.append(throttle.wait_seconds(b"guesser", now=1000))
+    assert waits == [0, 0, 0, 0, 1, 2, 4, 8, 16, 32, 60, 60, 60]
+    assert throttle.wait_seconds(b"stale client", now=1000) == 0
+    throttle.failed(b"guesser", b"an hour later", now=4600)
+    assert throttle.wait_seconds(b"guesser", now=4600) == 0
+
+
+def test_the_user_header_is_believed_only_from_the_proxy(server):
+    named = [("X-User", "Zoë".encode())]
+    assert server.get("/", auth=None, headers=named).status_code == 401
+    transport = httpx.HTTPTransport(verify=server.trust, local_address="127.0.0.2")
+    with httpx.Client(base_url=server.url, transport=transport) as proxy:
+        assert '"user">Zoë<' in proxy.get("/", headers=named).text
+        assert proxy.get("/", headers=named * 2).status_code == 403
+        assert proxy.get("/").status_code == 401
 
 
 def test_refusals_are_logged_at_any_level_and_without_the_password(server):
@@ -94,6 +157,9 @@ def test_the_defaults_are_loopback_and_no_kafka():
         ({"users": "first:brief"}, "line 1"),
         ({"users": "first:secret-secret\nfirst:secret-secret"}, "line 2"),
         ({"users": "first:$2y$05$secret-secret"}, "a hash"),
+        ({"users": "first:$argon2id$secret-secret"}, "a hash"),
+        ({"user_header": "X-User"}, "go together"),
+        ({"user_header": "X-User", "trusted_proxies": "0.0.0.0/0"}, "anyone"),
         ({"users": "first:secret-secret", "allowed_hosts": "*"}, "wildcard"),
         ({"users": "first:secret-secret", "api_users": "second"}, "second is not in"),
     ],

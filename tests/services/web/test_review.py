@@ -1,124 +1,191 @@
+"""The review pages over HTTP, against a real broker."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-from kafka import TopicPartition
-from kafka.admin import NewTopic
+from kafka.admin import ConfigResource, ConfigResourceType
 
 from radsect.formats import fhir
 from radsect.kafka import clients, corrections
-from radsect.sandbox import broker
+from radsect.report import Review
 from tests.faults.gauges import metrics
-from tests.services.web.serving import EMBOLIC, UNSURE, Server, address, addresses, publish, report
+from tests.services.web.serving import (
+    EMBOLUS,
+    HEART,
+    LIVER,
+    LUNGS,
+    PASSWORD,
+    UNSURE,
+    Server,
+    address,
+    addresses,
+    publish,
+    report,
+)
 from tests.support import mishaps, running
-
-LIVER = "The liver is fatty."
-LUNGS = "Both lungs are clear."
-EMBOLUS = "An embolus fills the left pulmonary artery."
-PASSWORD = "long enough to pass"
+from tests.support.histories import CLOT, NEGATIVE, NO_CLOT, sent, whole
 
 
-def test_the_queue_follows_the_topic_with_emboli_first(engine, topics, start):
-    urgent = report(engine, {LUNGS: EMBOLIC, EMBOLUS: UNSURE}, accession="A1")
-    draft = report(engine, {LIVER: UNSURE}, accession="A2", status="P")
-    publish(topics, urgent, draft)
-    topics.send([b"not a report"], topic=topics.settings.reports_topic)
-    server = Server(start, env=topics.env)
-    page = server.queue_with(waiting=3)
-    assert addresses(page) == [address(urgent, 0), address(urgent, 1), address(draft, 0)]
-    assert "could not be read: 1" in page
-
-    shown = server.get(address(draft, 0)).text
-    final = report(engine, {LUNGS: UNSURE, LIVER: UNSURE}, accession="A2")
-    publish(topics, final)
-    assert addresses(server.queue_with(waiting=4))[2:] == [address(final, 0), address(final, 1)]
-    # A sentence in the same place is now another, so the form that was open must not file it.
-    version = shown.split('name="version" value="')[1].split('"')[0]
-    late = server.post(address(draft, 0), data={"version": version, "sections": "pleura"})
-    assert late.status_code == 409
-    assert corrections.read_all(topics.settings) == []
-
-    with closing(clients.admin(topics.settings)) as admin:
-        everything = {TopicPartition(topics.settings.reports_topic, n): -1 for n in range(3)}
-        admin.delete_records(everything)
-    assert addresses(server.queue_with(reports=0)) == []
-    assert server.get(address(urgent, 0)).status_code == 404
+def live(site, result):
+    found = corrections.read_all(site.topics.settings)
+    return [(one.text, one.sections) for one in found if one.report_id == result.report.id]
 
 
-def test_decisions_are_recorded_by_name_and_leave_the_report_alone(engine, topics, start):
-    result = report(engine, {LUNGS: (), LIVER: UNSURE, EMBOLUS: ()}, accession="ACC777")
-    publish(topics, result)
-    sent = topics.read(topics.settings.reports_topic)
-    env = topics.env | {"RADSECT_USERS": f"first:{PASSWORD}\nengine:{PASSWORD}"}
-    server = Server(start, "--api-users", "engine", env=env, auth=("first", PASSWORD))
-    server.queue_with(waiting=1)
+def test_decisions_are_recorded_by_name_and_leave_the_report_alone(site, engine, facility):
+    result = report(engine, {LUNGS: (), LIVER: UNSURE, EMBOLUS: ()}, facility, f3="ACC777")
+    publish(site.topics, result)
+    site.queue_with(facility, waiting=1)
+    published = sorted(site.topics.read(site.topics.settings.current_topic), key=str)
 
-    found = server.post("/find", data={"name": " ACC777 "}, follow_redirects=True)
-    assert f'href="{address(result, 0)}"' in found.text
-    assert server.post("/find", data={"name": "ACC"}).status_code == 404
-    assert server.decide(address(result, 1), []).status_code == 400
-    assert server.decide(address(result, 1), ["gizzard"]).status_code == 400
+    assert site.post("/find", data={"name": " ACC777 "}).headers["location"] == address(result)
+    for sections in ([], ["gizzard"], ["brain"]):
+        assert site.decide(address(result, 1), sections).status_code == 400
+    for fields in ({"embolism": "likely"}, {"embolism": "absent", "evidence": "9-99999"}):
+        assert (
+            site.post(address(result), data=site.form(address(result)) | fields).status_code == 400
+        )
     robot = {"auth": ("engine", PASSWORD)}
-    assert server.decide(address(result, 1), ["pleura"], **robot).status_code == 403
-    assert server.get("/queue", **robot).status_code == 403
-    assert server.post("/convert", content=LUNGS, **robot).status_code == 200
+    assert site.decide(address(result, 1), ["pleura"], **robot).status_code == 403
+    for path in ("/queue", "/queue/next", "/found", "/overview", address(result)):
+        assert site.get(path, **robot).status_code == 403
+    assert site.post("/convert", content=LUNGS, **robot).status_code == 200
 
-    assert server.decide(address(result, 1), ["upper-abdomen"]).status_code == 303
-    assert server.decide(address(result, 0), ["pleura", "lungs-airways"]).status_code == 303
-    confirmed, unflagged = corrections.read_all(topics.settings)
+    assert site.decide(address(result, 1), ["upper-abdomen"]).status_code == 303
+    assert site.decide(address(result, 0), ["pleura", "lungs-airways"]).status_code == 303
+    *_, confirmed, unflagged = corrections.read_all(site.topics.settings)
     assert (confirmed.before, confirmed.text, confirmed.after) == (LUNGS, LIVER, EMBOLUS)
     assert confirmed.confirms
     assert (unflagged.reviewer, unflagged.sections) == ("first", ("lungs-airways", "pleura"))
-    server.queue_with(waiting=0, reviewed=2)
-    assert topics.read(topics.settings.reports_topic) == sent
+    site.queue_with(facility, waiting=0)
+    assert sorted(site.topics.read(site.topics.settings.current_topic), key=str) == published
+    assert "50.0% of 2" in site.get("/overview", params={"facility": facility}).text
 
-    opened = server.events("report_opened")[0]
+    opened = site.events("report_opened")[-1]
     assert (opened["user"], opened["report_id"]) == ("first", result.report.id)
-    assert not any(word in server.service.log() for word in ("ACC777", "P100", "liver", PASSWORD))
+    assert not any(word in site.service.log() for word in ("ACC777", "P100", "liver", PASSWORD))
+    assert site.events("passwords_not_hashed")
 
-    topics.send([None], confirmed.key.encode(), topics.settings.corrections_topic)
-    assert addresses(server.queue_with(reviewed=1)) == [address(result, 1)]
+    site.topics.send([None], confirmed.key.encode(), site.topics.settings.corrections_topic)
+    assert addresses(site.queue_with(facility, waiting=1)) == [address(result, 1)]
 
 
-def test_a_topic_that_would_forget_corrections_stops_start_up(kafka):
-    topics = running.Topics(kafka.address, create=False)
-    names = (topics.settings.reports_topic, topics.settings.corrections_topic)
-    with closing(clients.admin(topics.settings)) as admin:
-        admin.create_topics([NewTopic(name, 1, 1) for name in names], wait_for_metadata=True)
+def test_of_saves_at_one_moment_one_stands_and_may_be_sent_again(site, engine, facility):
+    result = report(engine, [LIVER], facility)
+    publish(site.topics, result)
+    site.queue_with(facility, waiting=1)
+    form, slugs = site.form(address(result, 0)), ["pleura", "other", "lines-tubes"]
+
+    def save(slug):
+        return site.post(address(result, 0), data=form | {"sections": slug}).status_code
+
+    with ThreadPoolExecutor(3) as pool:
+        statuses = list(pool.map(save, slugs))
+    assert sorted(statuses) == [303, 409, 409]
+    assert save(slugs[statuses.index(303)]) == 303
+    assert live(site, result) == [(LIVER, (slugs[statuses.index(303)],))]
+
+
+def test_a_form_files_nothing_that_its_reviewer_has_not_read(site, engine, facility):
+    first, second = "The left rib is broken.", "The last rib is broken."
+    before = report(engine, [first], facility, review=(Review.CUT_OFF,))
+    publish(site.topics, before)
+    site.queue_with(facility, waiting=2)
+    assert site.decide(address(before, 0), ["pleura"]).status_code == 303
+    sentence_form, status_form = site.form(address(before, 0)), site.form(address(before))
+
+    publish(site.topics, report(engine, [second], facility))
+    site.page_with(address(before), second)
+    assert (
+        site.post(address(before, 0), data=sentence_form | {"sections": "other"}).status_code == 409
+    )
+    refused = site.post(address(before), data=status_form | {"embolism": "chronic"})
+    assert refused.status_code == 409
+    assert re.search(r'value="chronic"[^>]* checked', refused.text)
+
+    # The other sentence stands in the same place, and must not take the first one's record.
+    assert site.decide(address(before, 0), ["other"]).status_code == 303
+    assert live(site, before) == [(first, ("pleura",)), (second, ("other",))]
+
+
+def test_released_records_show_and_a_save_leaves_none_that_disagree(
+    site, engine, released, facility
+):
+    text = f"FINDINGS:\n{LUNGS}\nNo evidence of:\n- Pleural effusion.\n- Pneumothorax."
+    program = (
+        "import sys, radsect; from radsect.edges import corrections\n"
+        "for message, slug in zip(sys.argv[1:], ['other', 'lines-tubes']):\n"
+        "    (result,) = radsect.convert(message)\n"
+        "    one = corrections.of(result, len(result.sentences) - 1, (slug,), 'former')\n"
+        "    print(one.key, one.model_dump_json())"
+    )
+    messages = [sent(1, "F", x, facility=facility) for x in (text, text.replace("Both", "The"))]
+    for line in released.python("-c", program, *messages).splitlines():
+        key, value = line.split(b" ", 1)
+        site.topics.send([value], key, site.topics.settings.corrections_topic)
+    (result,) = engine.convert(messages[1])
+    publish(site.topics, result)
+    assert len(live(site, result)) == 2
+    site.page_with(address(result), "Corrected to Lines/tubes by former")
+
+    assert site.decide(address(result, -1), ["pleura"]).status_code == 303
+    assert live(site, result) == [(result.sentences[-1].text, ("pleura",))]
+
+
+def test_history_and_erasure_outlast_restarts(engine, topics, start, tmp_path):
+    kafka, folder = topics.settings, tmp_path / "cache"
+    draft = whole(NO_CLOT, HEART)
+    history = [sent(1, "P", draft), sent(2, "F", NEGATIVE), sent(3, "A", f"ADDENDUM: {CLOT}")]
+    topics.send([*history, sent(1, "F", NEGATIVE, "GONE77^^^GENERAL^MR", f3="A2")], b"k")
+    start("run", env=topics.env)
+    server = Server(start, "--cache-dir", folder, env=topics.env)
+    topics.wait_for(kafka.current_topic, 4)
+    server.queue_with(reports=2)
+    kept, gone = (
+        server.post("/find", data={"name": name}).headers["location"] for name in ("A100", "A2")
+    )
+    now, past = server.page_with(kept, "3. Added an addendum").split('id="history"')
+    assert ("The lungs are clear." in now, CLOT in now) == (True, True)
+    assert re.findall(r'class="embolism (\w+)|<(?:del|ins)>(.*?)<', past) == [
+        ("present", ""),
+        ("", CLOT),
+        ("absent", ""),
+        ("", HEART),
+        ("absent", ""),
+    ]
+    assert server.service.stop() == 0
+
+    topics.send([None], gone.rpartition("/")[2].encode(), kafka.current_topic)
+    assert b"GONE77" in (folder / "review.sqlite").read_bytes()
+    server = Server(start, "--cache-dir", folder, env=topics.env)
+    server.queue_with(reports=1)
+    assert not server.events("review_cache_started")
+    assert (server.get(gone).status_code, "3. Added" in server.get(kept).text) == (404, True)
+    running.eventually(
+        lambda: all(b"gone77" not in x.read_bytes().lower() for x in folder.iterdir())
+    )
+    assert server.service.stop() == 0
+
+    # By now Kafka could have forgotten a deletion that the cache has never seen.
+    with closing(clients.admin(kafka)) as admin:
+        brief = {"delete.retention.ms": "1"}
+        admin.alter_configs([ConfigResource(ConfigResourceType.TOPIC, kafka.current_topic, brief)])
+    server = Server(start, "--cache-dir", folder, env=topics.env)
+    server.queue_with(reports=1)
+    assert [event["cause"] for event in server.events("review_cache_started")] == ["too-old"]
+
+
+def test_a_topic_that_would_forget_corrections_stops_start_up(topics):
+    mishaps.remake(topics, topics.settings.corrections_topic)
     done = running.run("serve", "--port", 0, env=topics.env)
     assert (done.returncode, b"cleanup.policy=compact" in done.stderr) == (2, True)
 
 
-def test_without_kafka_nothing_passes_for_saved_and_converting_goes_on(engine, start):
-    with broker.cluster() as (local,):
-        topics = running.Topics(local.address)
-        result = report(engine, {LIVER: UNSURE})
-        publish(topics, result)
-        server = Server(start, env=topics.env)
-        server.queue_with(waiting=1)
-        local.kill()
-        assert server.post(address(result, 0), data={"sections": "pleura"}).status_code == 503
-        running.eventually(lambda: "Not connected" in server.get("/queue").text)
-        assert server.post("/convert", content=LUNGS).status_code == 200
-        assert server.service.get("/readyz").status_code == 200
-
-        local.start()
-        server.queue_with(waiting=1)
-        assert server.decide(address(result, 0), ["pleura"]).status_code == 303
-        assert server.service.stop() == 0
-
-
-def test_the_queue_passes_over_foreign_records_and_follows_a_remade_topic(engine, kafka, start):
-    topics = running.Topics(kafka.address, partitions=1)
-    topic = topics.settings.reports_topic
-    old = report(engine, {LIVER: UNSURE}, accession="OLD")
-    unknown = fhir.diagnostic_report(old).replace(b"upper-abdomen", b"spleen")
-    mishaps.send_as_one_batch(topics, [unknown, b"{", bytes(50 << 20)], topic=topic)
-    publish(topics, old)
-    server = Server(start, env=topics.env)
-    assert "could not be read: 3" in server.queue_with(waiting=1)
-    assert metrics(server.service)[("radsect_foreign_records_total",)] == 3
-
-    mishaps.remake(topics, topic)
-    new = [report(engine, {LIVER: UNSURE}, accession=f"NEW{number}") for number in range(6)]
-    publish(topics, *new)
-    assert set(addresses(server.queue_with(waiting=6))) == {address(one, 0) for one in new}
-    assert ("remade", topic, None) in mishaps.gaps(server.service)
+def test_the_queue_passes_over_foreign_records(site, engine, facility):
+    topic, result = site.topics.settings.current_topic, report(engine, [LIVER], facility)
+    unknown = fhir.diagnostic_report(result).replace(b"upper-abdomen", b"gizzard")
+    mishaps.send_as_one_batch(site.topics, [unknown, b"{", bytes(50 << 20)], topic=topic)
+    publish(site.topics, result)
+    site.queue_with(facility, waiting=1)
+    site.page_with("/queue", "could not be read: 3")
+    assert metrics(site.service)[("radsect_foreign_records_total",)] == 3

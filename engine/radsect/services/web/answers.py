@@ -1,5 +1,6 @@
 """Pages for people, and OperationOutcomes for programs."""
 
+import re
 from collections.abc import Iterable
 from http import HTTPStatus
 from typing import Any
@@ -25,6 +26,7 @@ _ISSUE_TYPES = {
     409: "conflict",
     413: "too-long",
     415: "not-supported",
+    429: "throttled",
     503: "transient",
 }
 
@@ -32,11 +34,23 @@ assert as_html.TEMPLATES.loader
 _TEMPLATES = as_html.TEMPLATES.overlay(
     loader=ChoiceLoader([PackageLoader("radsect.services.web"), as_html.TEMPLATES.loader])
 )
+_TEMPLATES.filters["number"] = "{:,}".format
+_TEMPLATES.filters["exam_in_words"] = lambda name: re.sub(
+    r"\b(ct|mr)$", lambda found: found[0].upper(), as_html.in_words(name), flags=re.IGNORECASE
+)
 
 
 def page(request: Request, template: str, status: int = 200, **context: Any) -> Response:
-    context |= {"user": request.scope.get("user"), "saved": "saved" in request.query_params}
+    # A request that the guard refused has neither.
+    context["user"] = request.scope.get("user")
+    context["has_queue"] = getattr(request.state, "has_queue", False)
     return HTMLResponse(_TEMPLATES.get_template(template).render(context), status)
+
+
+def see_other(request: Request, address: str) -> Response:
+    """A script cannot read where a redirect leads without fetching that page, so it is told."""
+    status = 204 if "radsect-script" in request.headers else 303
+    return Response(status_code=status, headers={"Location": address})
 
 
 def operation_outcome(issues: Iterable[Json]) -> Json:

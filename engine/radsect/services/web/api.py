@@ -1,6 +1,7 @@
-"""POST /convert, its description, and the page that does the same for a pasted report."""
+"""POST /convert, and its description."""
 
 import codecs
+import shlex
 import uuid
 from collections import Counter
 from email.message import Message
@@ -16,14 +17,14 @@ from starlette.routing import Route
 from radsect import formats
 from radsect.files import kinds
 from radsect.files.inputs import InputSettings
-from radsect.formats import as_html, fhir
+from radsect.formats import fhir
 from radsect.formats.fhir import Json
 from radsect.report import Outcome
 from radsect.services.web import answers, guard
 from radsect.services.web.conversion import Converter, Placed
 
 _OPENAPI = (files("radsect.services.web") / "openapi.json").read_bytes()
-_SAMPLE = (files("radsect.examples") / "reports.hl7").read_text("utf-8").split("\nMSH")[0]
+_EXAMPLE = "FINDINGS: No pulmonary embolism. Small left pleural effusion."
 #: These forms have a place for a rejection. The others would pass over it in silence.
 _SHOW_REJECTIONS = ("json", "html")
 #: Python knows these too. They take quadratic time, or give text that UTF-8 cannot hold.
@@ -45,30 +46,26 @@ def routes(converter: Converter) -> list[Route]:
         body = await guard.body(request, limit)
         return await converter.convert(body, query, charset, lambda placed: _answer(placed, query))
 
-    async def paste(request: Request) -> Response:
-        if request.method == "POST":
-            text = "".join((await guard.form(request, limit)).get("report", []))
-        else:
-            text = _SAMPLE if "sample" in request.query_params else ""
-
-        def page(placed: list[Placed]) -> Response:
-            articles = (as_html.article(result) for _, result in placed)
-            return answers.page(request, "paste.html", text=text, articles=articles)
-
-        return await converter.convert(text.encode(), Query(), "utf-8", page) if text else page([])
-
     async def openapi(_: Request) -> Response:
         return Response(_OPENAPI, media_type="application/json")
 
     async def docs(request: Request) -> Response:
-        return answers.page(request, "docs.html", api=orjson.loads(_OPENAPI))
+        example = _example(request, bool(converter.settings.passwords))
+        return answers.page(request, "docs.html", api=orjson.loads(_OPENAPI), example=example)
 
     return [
         Route("/convert", convert, methods=["POST"]),
-        Route("/", paste, methods=["GET", "POST"]),
         Route("/openapi.json", openapi),
         Route("/docs", docs),
     ]
+
+
+def _example(request: Request, needs_password: bool) -> str:
+    """A command for this server and this user. curl asks for the password."""
+    is_https = "https" in (request.url.scheme, request.headers.get("x-forwarded-proto"))
+    url = f"{'https' if is_https else 'http'}://{request.headers['host']}/convert"
+    login = ["--user", request.user] if needs_password else []
+    return shlex.join(["curl", "--fail-with-body", *login, "--data-binary", _EXAMPLE, url])
 
 
 def _query(request: Request) -> Query:
@@ -101,7 +98,7 @@ def _answer(placed: list[Placed], query: Query) -> Response:
     # An interface engine takes any 2xx for success, so one rejection fails the whole request.
     status = 422 if counts[Outcome.REJECTED] else 200
     if query.to == "fhir":
-        response = _as_fhir(placed, query.bundle, status)
+        response = as_fhir(placed, query.bundle, status)
     elif status == 200 or (query.to in _SHOW_REJECTIONS and any(r.published for _, r in placed)):
         form = formats.by_name(query.to)
         content = b"".join([form.head, *[form.render(result) for _, result in placed], form.tail])
@@ -112,7 +109,7 @@ def _answer(placed: list[Placed], query: Query) -> Response:
     return response
 
 
-def _as_fhir(placed: list[Placed], always_bundle: bool, status: int) -> Response:
+def as_fhir(placed: list[Placed], always_bundle: bool, status: int) -> Response:
     resources = [fhir.diagnostic_report(result) for _, result in placed if result.published]
     if issues := _issues(placed):
         resources.append(orjson.dumps(answers.operation_outcome(issues)))

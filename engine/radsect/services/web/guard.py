@@ -1,19 +1,20 @@
 """What every request must pass, and the headers that every response carries."""
 
 import asyncio
-import base64
-import hmac
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 import structlog
 from prometheus_client import Counter
+from starlette.datastructures import QueryParams
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from radsect import limits
 from radsect.formats.as_html import STYLE_SOURCE
 from radsect.process.tls import is_loopback
 from radsect.services.web import answers
+from radsect.services.web.logins import Logins
 from radsect.services.web.settings import ServeSettings
 
 #: Who saw and changed what. --log-level does not silence it.
@@ -23,7 +24,7 @@ RESPONSES = Counter("radsect_http_responses", "HTTP responses.", ["status"])
 
 _POLICY = (
     f"default-src 'none'; style-src 'self' {STYLE_SOURCE}; script-src 'self'; img-src 'self'; "
-    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 _HEADERS = [
     (b"content-security-policy", _POLICY.encode()),
@@ -33,15 +34,15 @@ _HEADERS = [
     # Under "no-referrer", browsers send our own forms with "Origin: null".
     (b"referrer-policy", b"same-origin"),
 ]
-_CHALLENGE = {"WWW-Authenticate": 'Basic realm="radsect", charset="UTF-8"'}
 _BODY_SECONDS = 120
-_MOST_FIELDS = 50
+_MOST_FIELDS = limits.SENTENCES + 10  # Any sentence may be ticked as evidence.
 
 
 class Guard:
     def __init__(self, application: ASGIApp, settings: ServeSettings) -> None:
         self._application = application
         self._settings = settings
+        self._logins = Logins(settings)
         self._hosts = {settings.host.lower(), *settings.allowed_hosts}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -55,12 +56,16 @@ class Guard:
         try:
             self._check_host(request)
             _check_origin(request)
-            scope["user"] = self._user(request)
+            scope["user"] = await self._logins.user(request)
+            request.state.has_queue = self._has_queue(request.user)
         except HTTPException as error:
             audit.warning("request_refused", status=error.status_code, client=_client(request))
             await (await answers.refusal(request, error))(scope, receive, send_guarded)
         else:
             await self._application(scope, receive, send_guarded)
+
+    def _has_queue(self, user: str) -> bool:
+        return bool(self._settings.brokers) and user not in self._settings.api_users
 
     def _check_host(self, request: Request) -> None:
         """Stops DNS rebinding, by which another site's page could read ours."""
@@ -70,21 +75,6 @@ class Guard:
             name = ""
         if name not in self._hosts and not is_loopback(name):
             raise HTTPException(400, "The Host header is not one of --allowed-hosts.")
-
-    def _user(self, request: Request) -> str:
-        if not self._settings.passwords:
-            return self._settings.reviewer
-        scheme, _, encoded = request.headers.get("authorization", "").partition(" ")
-        try:
-            name, _, given = base64.b64decode(encoded).decode().partition(":")
-        except ValueError:
-            name = given = ""
-        password = self._settings.passwords.get(name)
-        wanted = password.get_secret_value() if password else ""
-        matches = hmac.compare_digest(given.encode(), wanted.encode())
-        if not (matches and wanted and scheme.lower() == "basic"):
-            raise HTTPException(401, "Give your name and password, by HTTP Basic.", _CHALLENGE)
-        return name
 
 
 def _check_origin(request: Request) -> None:
@@ -119,9 +109,9 @@ async def body(request: Request, limit: int) -> bytes:
     return bytes(received)
 
 
-async def form(request: Request, limit: int) -> dict[str, list[str]]:
+async def form(request: Request, limit: int) -> QueryParams:
     try:
         text = (await body(request, limit)).decode()
-        return parse_qs(text, errors="strict", max_num_fields=_MOST_FIELDS)
+        return QueryParams(parse_qsl(text, errors="strict", max_num_fields=_MOST_FIELDS))
     except ValueError:
         raise HTTPException(400, "The form is not one of this server's, in UTF-8.") from None

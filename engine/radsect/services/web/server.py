@@ -14,10 +14,11 @@ from radsect.errors import SetupError
 from radsect.process import collector, health
 from radsect.process.logs import log
 from radsect.process.tls import is_loopback
-from radsect.services.web import answers, api, review
+from radsect.services.web import answers, api, paste, users
 from radsect.services.web.conversion import MOST_CONNECTIONS, Converter
-from radsect.services.web.follower import Follower
 from radsect.services.web.guard import Guard
+from radsect.services.web.review import routes as review
+from radsect.services.web.review.follower import Follower
 from radsect.services.web.settings import ServeSettings
 
 
@@ -29,6 +30,8 @@ def run(settings: ServeSettings) -> None:
     collector.settle()
     if not (config.is_ssl or is_loopback(settings.host)):
         log.warning("no_tls", advice="set --tls-certificate, or put a TLS proxy in front")
+    if not all(users.is_hash(one.get_secret_value()) for one in settings.passwords.values()):
+        log.warning("passwords_not_hashed", advice="run `radsect passwords FILE`")
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     url = f"{'https' if config.is_ssl else 'http'}://{host}:{listener.getsockname()[1]}/"
     log.info("serve_listening", url=url, review_queue=follower is not None)
@@ -40,14 +43,17 @@ def run(settings: ServeSettings) -> None:
             _Server(config, vitals).run([listener])
         finally:
             vitals.stopping.set()
-    if following:
+    if follower and following:
+        follower.cache.close()
         following.result()
     log.info("serve_stopped")
 
 
 def _application(settings: ServeSettings, follower: Follower | None) -> ASGIApp:
+    converter = Converter(settings)
     routes: list[BaseRoute] = [
-        *api.routes(Converter(settings)),
+        *api.routes(converter),
+        paste.route(converter),
         *review.routes(settings, follower),
         Mount("/static", StaticFiles(packages=[("radsect.services.web", "static")])),
     ]

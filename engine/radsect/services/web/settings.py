@@ -2,6 +2,8 @@
 
 import os
 from functools import cached_property
+from ipaddress import IPv4Network, IPv6Network
+from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import Field, SecretStr, field_validator, model_validator
@@ -10,17 +12,15 @@ from radsect import limits
 from radsect.kafka.settings import KafkaSettings
 from radsect.process.settings import LocalZone, ModelSettings, ServiceSettings, Validating
 from radsect.process.tls import ListenerTls, is_loopback
+from radsect.services.web import users
 from radsect.site import CommaSeparated
-
-_SHORTEST_PASSWORD = 12
-_HTPASSWD_HASHES = ("$2a$", "$2b$", "$2y$", "$apr1$", "$5$", "$6$", "{SHA}")
 
 
 class ServeSettings(
     LocalZone, Validating, ListenerTls, ServiceSettings, KafkaSettings, ModelSettings
 ):
     host: str = Field(
-        "127.0.0.1", description="The address to listen on. Any but loopback needs --users-file."
+        "127.0.0.1", description="The address to listen on. Any but loopback needs logins."
     )
     port: int = Field(8080, ge=0, le=65535, description="The port to listen on.")
     brokers: Annotated[tuple[str, ...], CommaSeparated] = Field(
@@ -29,15 +29,31 @@ class ServeSettings(
     allowed_hosts: Annotated[tuple[str, ...], CommaSeparated] = Field(
         (), description="The names that clients reach it by, besides --host and loopback."
     )
-    #: A line of "name:password" for each user. It comes from --users-file or RADSECT_USERS.
+    #: A line of "name:hash" for each user. It comes from --users-file or RADSECT_USERS.
     users: SecretStr | None = None
+    user_header: str = Field(
+        "", pattern=r"^[A-Za-z0-9-]*$", description="The header in which a proxy names the user."
+    )
+    trusted_proxies: Annotated[tuple[IPv4Network | IPv6Network, ...], CommaSeparated] = Field(
+        (), description="The addresses or networks whose --user-header is believed."
+    )
     api_users: Annotated[frozenset[str], CommaSeparated] = Field(
         frozenset(), description="Users who may convert, but not open the review queue."
     )
     reviewer: str = Field(
         default_factory=lambda: os.environ.get("USER") or "local",
         min_length=1,
-        description="The name on corrections when there is no --users-file. The default is $USER.",
+        description="The name on corrections when there are no logins. The default is $USER.",
+    )
+    clinical_route: str = Field(
+        "call the reporting radiologist or the referring clinician",
+        min_length=1,
+        description='Ends the review pages\' advice "If it matters to the patient, …".',
+    )
+    cache_dir: Path | None = Field(
+        None,
+        description="A folder, for this server alone, that keeps its copy of the reports across "
+        "restarts. It holds patient data, and can be deleted.",
     )
     max_request_bytes: int = Field(
         limits.MESSAGE_BYTES, ge=1024, description="The largest request body."
@@ -53,33 +69,29 @@ class ServeSettings(
 
     @model_validator(mode="after")
     def _guarded(self) -> Self:
-        if not self.passwords and not all(map(is_loopback, (self.host, *self.allowed_hosts))):
+        if bool(self.user_header) != bool(self.trusted_proxies):
+            raise ValueError("--user-header and --trusted-proxies go together")
+        if any(network.prefixlen == 0 for network in self.trusted_proxies):
+            raise ValueError("--trusted-proxies would let anyone be any user; name the proxy")
+        if not self.has_logins and not all(map(is_loopback, (self.host, *self.allowed_hosts))):
             raise ValueError(
                 "the pages show patient text, so a --host or --allowed-hosts other than loopback "
-                "needs authentication; give --users-file, with a line of name:password for each"
+                "needs authentication; give --users-file, which `radsect passwords` writes, or "
+                "--user-header"
             )
-        if unknown := self.api_users - self.passwords.keys():
+        unknown = self.api_users - self.passwords.keys()
+        if unknown and not self.user_header:
             raise ValueError(f"--api-users: {', '.join(sorted(unknown))} is not in --users-file")
         return self
+
+    @property
+    def has_logins(self) -> bool:
+        return bool(self.passwords or self.user_header)
 
     @cached_property
     def passwords(self) -> dict[str, SecretStr]:
         if self.users is None:
             return {}
-        found = {}
-        for number, line in enumerate(self.users.get_secret_value().split("\n"), 1):
-            if not line.strip() or line.startswith("#"):
-                continue
-            name, _, password = (part.strip() for part in line.partition(":"))
-            place = f"--users-file, line {number}"
-            if not name or name in found or len(password) < _SHORTEST_PASSWORD:
-                raise ValueError(
-                    f"{place}: write name:password, with a name of its own and a password of at "
-                    f"least {_SHORTEST_PASSWORD} characters"
-                )
-            if password.startswith(_HTPASSWD_HASHES):
-                raise ValueError(f"{place}: this is a hash; the file holds the passwords as typed")
-            found[name] = SecretStr(password)
-        if not found:
+        if not (found := users.parse(self.users.get_secret_value())):
             raise ValueError("--users-file names no user")
         return found

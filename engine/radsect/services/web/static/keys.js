@@ -1,50 +1,33 @@
-// Shortcuts only. Every page works without this file.
-"use strict";
+// Shortcuts that every page has. An element's data-key names the key that works it.
 
-const all = (selector) => [...document.querySelectorAll(selector)];
-const boxes = all(".decision [type=checkbox]");
-const save = document.querySelector(".decision button");
-let untouched = true;
-
-function showVerdict() {
-  untouched = false;
-  const changed = boxes.some((box) => box.checked !== box.defaultChecked);
-  document.getElementById("verdict").textContent = changed ? "Save correction" : "Confirm";
-  boxes[0].setCustomValidity(boxes.some((box) => box.checked) ? "" : "Choose a section.");
-}
-
-// The first digit replaces the model's choice, and later ones add or remove.
-function choose(box) {
-  if (untouched) boxes.forEach((each) => (each.checked = false));
-  box.checked = !box.checked;
-  showVerdict();
-  save.focus();
-}
+export const all = (selector) => [...document.querySelectorAll(selector)];
 
 function step(by) {
   const rows = all("[data-step]");
   rows[rows.indexOf(document.activeElement) + by]?.focus();
-  const sentences = all(".prose a[href^='/']");
+  const sentences = all(".prose a[id][href^='/']");
   sentences[sentences.findIndex((link) => link.hasAttribute("aria-current")) + by]?.click();
 }
 
+function work(target) {
+  // A page can give a key more to do than a click does.
+  if (!target.dispatchEvent(new Event("shortcut", { bubbles: true, cancelable: true }))) return;
+  target.focus();
+  target.click();
+}
+
 document.addEventListener("keydown", (event) => {
-  // A key that is held down must not confirm sentences that no one has read.
-  if (event.repeat && event.key === "Enter" && save) return event.preventDefault();
+  if (event.key === "Escape") return event.target.blur();
   const control = event.ctrlKey || event.metaKey;
-  const typing = event.target.matches("textarea, input:not([type=checkbox])");
+  const typing = event.target.matches("textarea, select, input:not([type=checkbox], [type=radio])");
   if (event.altKey || (typing && !control)) return;
   const key = control ? `Control+${event.key}` : event.key.toLowerCase();
   const target = all("[data-key]").find((element) => element.dataset.key === key);
   if (key === "j" || key === "k") step(key === "j" ? 1 : -1);
-  else if (boxes.includes(target)) choose(target);
-  else if (target) target.click();
-  else if (key === "enter" && save && event.target === document.body) save.click();
+  else if (target) work(target);
   else return;
   event.preventDefault();
 });
-
-boxes.forEach((box) => box.addEventListener("change", showVerdict));
 
 // Pointing at a sentence, or tabbing to it, lights it up in the other pane too.
 for (const type of ["mouseover", "focusin"]) {
@@ -55,4 +38,5 @@ for (const type of ["mouseover", "focusin"]) {
   });
 }
 
-document.querySelector(".prose [aria-current]")?.scrollIntoView({ block: "nearest" });
+// A browser may bring a page back as it was left, when the queue and the decisions have moved on.
+addEventListener("pageshow", (event) => event.persisted && location.reload());
