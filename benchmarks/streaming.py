@@ -1,4 +1,4 @@
-"""The worker, MLLP, HTTP and the sink, against a real broker and a real HAPI server."""
+"""The worker, MLLP and HTTP, against a real broker."""
 
 import http.client
 import os
@@ -16,7 +16,6 @@ from benchmarks import feed, runs
 from radsect.kafka import clients
 from radsect.sandbox import broker
 from tests.faults import gauges
-from tests.hapi import drivers
 from tests.support.running import Service, Topics
 from tests.support.senders import Sender
 
@@ -26,7 +25,7 @@ PACE = 100
 
 def run(folder):
     with broker.cluster() as (kafka,):
-        parts = (_worker, _mllp_rate, _latency, _http, _sink)
+        parts = (_worker, _mllp_rate, _latency, _http)
         rows = (row for part in parts for row in part(Topics(kafka.address), folder))
         runs.table("Services", ["what", "figure", "unit", "peak MB"], rows)
 
@@ -150,24 +149,3 @@ def _http(topics, folder):
         for length, name in ((1, "`POST /convert`"), (10, "`POST /convert`, ten times as long")):
             times = [request("POST", "/convert", one)[0] for one in feed.orus(1000, length=length)]
             yield name, statistics.median(times), "ms, median", _peak(server)
-
-
-def _publish(topics, folder, count):
-    topics.send(feed.orus(count))
-    with _running(folder, topics, "run") as worker:
-        _await_merged(worker, count)
-
-
-def _sink(topics, folder, count=3000, warm_up=1000):
-    _publish(topics, folder, count)
-    with (
-        drivers.fhir_server(options=()) as url,
-        _running(folder, topics, "sink", "--fhir-url", url) as sink,
-    ):
-        names = ("radsect_sink_reports_total", "process_cpu_seconds_total")
-        _await_total(sink, names[0], warm_up)
-        done, cpu, wall = *(_total(sink, name) for name in names), time.perf_counter()
-        _await_total(sink, names[0], count)
-        rate = (count - done) / (time.perf_counter() - wall)
-        yield "sink, to HAPI's JPA server on the same cores", rate, "reports a second", _peak(sink)
-        yield "", (count - done) / (_total(sink, names[1]) - cpu), "reports a second of its CPU", ""

@@ -8,7 +8,7 @@ import pytest
 from fhir.resources.R4B import get_fhir_model_class
 from jsonschema import Draft202012Validator
 
-from radsect.current import resources
+from radsect.current import copies
 from radsect.errors import Reason
 from radsect.formats import fhir, fhir_context
 from radsect.kafka.routing import Router
@@ -17,6 +17,7 @@ from radsect.model import bundle
 from radsect.report import REVIEW_REASONS, Outcome, Status
 from radsect.sections import SECTIONS
 from radsect.sentence import FLAGS
+from radsect.services.sink import records
 from radsect.services.sink.failures import Cause
 from radsect_models import SHIPPED
 from tests.hapi.drivers import DEFINITIONS
@@ -61,7 +62,9 @@ def test_every_definition_is_well_formed_and_every_url_in_use_is_defined():
         assert str(definition.url) == f"{fhir.BASE}/{kind}/{name}"
         urls.add(str(definition.url))
     kinds = (f"{fhir.BASE}/StructureDefinition/", f"{fhir.BASE}/CodeSystem/")
-    constants = [*vars(fhir).values(), *vars(fhir_context).values(), *vars(resources).values()]
+    constants = [
+        x for module in (fhir, fhir_context, copies, records) for x in vars(module).values()
+    ]
     used = {value for value in constants if isinstance(value, str) and value.startswith(kinds)}
     assert fhir.PROFILE in used
     assert used <= urls
@@ -80,6 +83,7 @@ def test_the_json_schemas_hold_the_codes_lists():
     assert schema("sink-dead-letter-headers")["properties"]["radsect-reason"]["enum"] == [
         *Cause,
         "resent",
+        "erased",
     ]
 
 

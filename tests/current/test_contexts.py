@@ -5,6 +5,7 @@ import pytest
 
 import radsect
 from radsect.current import family, restoring, storage
+from radsect.current.copies import Copy
 from radsect.formats import fhir
 from tests.support import messages
 from tests.support.histories import CLOT, NEGATIVE, NO_CLOT, POSITIVE, sent
@@ -132,6 +133,7 @@ def test_the_context_survives_storage_and_a_merge_with_a_servers_copy(engine):
     (first,) = engine.convert(messages.detailed())
     assert storage.decode(storage.encode(first)).report.context == first.report.context
     (addendum,) = engine.current([sent(23, "C", RETRACTS, flag="N")])
-    stored, incoming = (orjson.loads(fhir.diagnostic_report(one)) for one in (first, addendum))
+    resources = [orjson.loads(fhir.diagnostic_report(one)) for one in (first, addendum)]
+    stored, incoming = map(Copy.of, resources)
     context = restoring.merged(stored, incoming, engine._pipeline.results_of).report.context
     assert context == first.report.context._replace(interpretation="N")

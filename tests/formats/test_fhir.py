@@ -6,11 +6,13 @@ import orjson
 import pytest
 
 import radsect
-from radsect.current import resources as versions
+from radsect.current import restoring
+from radsect.current.copies import Copy
 from radsect.formats import fhir, fhir_reader
 from radsect.report import REVIEW_REASONS, PlainText, Status
 from radsect.sections import SECTIONS
 from radsect.sentence import FLAGS, Sentence
+from radsect.services.sink import records
 from tests.hapi import drivers
 from tests.support import messages, resources
 from tests.support.messages import REPORT, oru
@@ -120,10 +122,12 @@ def test_a_sites_identifier_systems_conform(hapi_errors):
 
 @pytest.mark.parametrize("exam", [messages.CTPA, HEAD_CT])
 def test_merged_reports_conform(engine, hapi_errors, exam):
-    stored = resources.version(engine, "P", 1, CLEAR, f4=exam)
+    stored = Copy.of(resources.version(engine, "P", 1, CLEAR, f4=exam))
     for sent in (("F", 2, ""), ("C", 3, ADDENDUM), ("Addendum", 4, "A\x01 <b>."), ("X", 5, "")):
-        stored = versions.update(stored, resources.version(engine, *sent, f4=exam))
-        assert_valid(orjson.dumps(stored), hapi_errors)
+        incoming = Copy.of(resources.version(engine, *sent, f4=exam))
+        stored = restoring.merged(stored, incoming, engine._pipeline.results_of)
+        resource = orjson.loads(fhir.diagnostic_report(stored.result))
+        assert_valid(orjson.dumps(records.with_messages(resource, stored.entries)), hapi_errors)
 
 
 BREAKAGES = {

@@ -24,12 +24,18 @@ import org.springframework.context.annotation.AnnotationConfigApplicationContext
 import org.springframework.orm.jpa.JpaTransactionManager;
 import org.springframework.orm.jpa.LocalContainerEntityManagerFactoryBean;
 
-/** HAPI's JPA server for DiagnosticReports, on loopback, over H2 in memory. Argument: the port. */
+/** HAPI's JPA server, on loopback, over H2 in memory. Argument: the port. */
 public class FhirServer {
+    static final String[] KINDS = {
+        "DiagnosticReport", "Patient", "Encounter", "ServiceRequest", "ImagingStudy"
+    };
+
     public static void main(String[] arguments) throws Exception {
         var spring = storage();
         var fhir = new RestfulServer(spring.getBean(FhirContext.class));
-        fhir.registerProvider(spring.getBean("myDiagnosticReportRpR4", IResourceProvider.class));
+        for (var kind : KINDS) {
+            fhir.registerProvider(spring.getBean("my" + kind + "RpR4", IResourceProvider.class));
+        }
         fhir.setPagingProvider(spring.getBean(DatabaseBackedPagingProvider.class));
         var holder = new ServletHolder(fhir);
         holder.setInitOrder(1);
@@ -47,6 +53,7 @@ public class FhirServer {
         var spring = new AnnotationConfigApplicationContext();
         var settings = new JpaStorageSettings();
         settings.setSchedulingDisabled(true);
+        settings.setExpungeEnabled(true);
         spring.registerBean(JpaStorageSettings.class, () -> settings);
         spring.registerBean(PartitionSettings.class);
         spring.registerBean(SubscriptionSettings.class);

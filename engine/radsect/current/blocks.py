@@ -1,6 +1,6 @@
 """The pieces of text that a merged report is made of, and how they are joined."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from radsect.current.versions import report_of, words, words_of
@@ -37,6 +37,10 @@ class Block(NamedTuple):
     @property
     def is_addendum(self) -> bool:
         return any(one.role is Role.ADDENDUM for one in self.statements)
+
+    @property
+    def is_outdated(self) -> bool:
+        return any(one.rank < 0 for one in self.with_role(Role.ADDENDUM))
 
     @property
     def said(self) -> set[str]:
@@ -125,6 +129,22 @@ def joined(blocks: Sequence[Block], gap: str = _GAP) -> Block:
             passages.append(Passage(first, end + len(text), role))
         text += block.text
     return Block(blocks[0].version, text, statements, passages)
+
+
+class Placed(NamedTuple):
+    block: Block
+    start: int
+    end: int
+
+
+def placed(blocks: Sequence[Block]) -> Iterator[Placed]:
+    """Where each block's own words stand in the text that `joined` makes of them."""
+    start = 0
+    for block in blocks:
+        if block.text:
+            label = len(_UNSIGNED) + 1 if block.text.startswith(f"{_UNSIGNED}\n") else 0
+            yield Placed(block, start + label, start + len(block.text))
+            start += len(block.text) + len(_GAP)
 
 
 def _shifted(sentence: Sentence, by: int) -> Sentence:

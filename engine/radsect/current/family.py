@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from radsect import limits
-from radsect.current import contexts, merge, versions
+from radsect.current import contexts, listing, merge, versions
 from radsect.current.versions import report_of
 from radsect.report import ALERTING, Embolism, Result, Review
 
@@ -26,6 +26,8 @@ class Update(NamedTuple):
     concerns_arteries: bool
     #: Whether it only fills in history that consumers have had already. It must alert no one.
     is_history: bool = False
+    #: The messages behind it, for a reader that holds others which the merge never saw.
+    messages: Sequence[listing.Entry] = ()
 
 
 class Published(NamedTuple):
@@ -57,9 +59,11 @@ def take(family: Family, version: Result) -> tuple[Family, list[Update]]:
     held = with_version(family.versions, version)
     if held is family.versions:
         return family, []
-    before = {report_of(one.result).id: one.result for one in merge.reports(family.versions)}
+    before = {report_of(one.result).id: one for one in merge.reports(family.versions)}
+    after = {report_of(one.result).id: one for one in merge.reports(held)}
     published, updates = dict(family.published), []
-    for result, changed in _changes(before, [one.result for one in merge.reports(held)]):
+    earlier = {name: one.result for name, one in before.items()}
+    for result, changed in _changes(earlier, [one.result for one in after.values()]):
         report = report_of(result)
         known = published.get(report.id, Published("", False))
         time = max(known.version_time, report.version_time, key=versions.instant)
@@ -67,7 +71,8 @@ def take(family: Family, version: Result) -> tuple[Family, list[Update]]:
         published[report.id] = Published(time, concerns)
         if time != report.version_time:
             result = result._replace(report=report._replace(version_time=time))
-        updates.append(Update(result, changed, concerns))
+        listed = listing.of(after[report.id], before.get(report.id)) if report.id in after else []
+        updates.append(Update(result, changed, concerns, messages=listed))
     return Family(held, published), updates
 
 
@@ -76,10 +81,12 @@ def as_history(family: Family, version: Result, updates: list[Update]) -> list[U
 
     If it was published under an id that is not its report's, that id is withdrawn.
     """
-    results = [update.result for update in updates]
     if version.published and report_of(version).id not in family.published:
-        results.append(_withdrawn(version))
-    return [Update(result, Changed.MODEL, False, is_history=True) for result in results]
+        updates = [*updates, Update(_withdrawn(version), Changed.STATUS, False)]
+    return [
+        update._replace(changed=Changed.MODEL, concerns_arteries=False, is_history=True)
+        for update in updates
+    ]
 
 
 def _withdrawn(result: Result) -> Result:

@@ -75,7 +75,12 @@ def _id(family: Sequence[Result], first: int) -> str:
     if not earlier:
         return own.id
     alike = sum(_marks(report) == _marks(own) for report in earlier)
-    return report_id(own.id, *_marks(own), str(alike))
+    return second_id(own, alike)
+
+
+def second_id(report: Report, alike: int = 0) -> str:
+    """For a report whose own id is taken. `alike` counts the earlier ones with its marks."""
+    return report_id(report.id, *_marks(report), str(alike))
 
 
 def _marks(report: Report) -> tuple[str, ...]:
@@ -109,7 +114,7 @@ def _are_one(later: Report, earlier: Report, is_whole: bool) -> bool:
         placer = later.placer_order and later.placer_order == earlier.placer_order
         if later.id != earlier.id and not placer:
             return False
-    if not _same_exam(later, earlier, is_whole):
+    if not same_exam(later, earlier, is_whole):
         return False
     if later.patient_id == earlier.patient_id:
         return _same_patient(later, earlier)
@@ -126,7 +131,7 @@ def _same_patient(one: Report, other: Report) -> bool:
     return one.patient_id == other.patient_id and not are_apart
 
 
-def _same_exam(later: Report, earlier: Report, is_whole: bool) -> bool:
+def same_exam(later: Report, earlier: Report, is_whole: bool) -> bool:
     if _share_code(later, earlier) or not (later.codes and earlier.codes):
         return True
     modalities = {later.exam.modality, earlier.exam.modality} - {Modality.UNKNOWN}

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from radsect.current import contexts, identity, versions
+from radsect.current.blocks import Block
 from radsect.current.standing import Effect, Standing
 from radsect.current.versions import report_of
 from radsect.report import WITHDRAWN, Change, Report, Result, Review
@@ -26,6 +27,8 @@ class Current(NamedTuple):
     history: list[Step]
     #: Where its first message stands among the family's.
     first: int = 0
+    #: What its text was joined from. None where one message is simply the report.
+    blocks: Sequence[Block] | None = None
 
 
 def reports(family: Sequence[Result]) -> list[Current]:
@@ -59,7 +62,7 @@ def in_this_order(ordered: Sequence[Result], report_id: str, review: set[Review]
     own = [step for step in history if report_of(step.version).patient_id == patient]
     sent = [report_of(step.version) for step in own]
     report = contexts.merged(report_of(result), sent, _standing(own, standing))
-    return Current(result._replace(report=report), history)
+    return Current(result._replace(report=report), history, blocks=standing.parts)
 
 
 def _standing(history: Sequence[Step], standing: Standing) -> list[Report]:

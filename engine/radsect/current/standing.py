@@ -66,6 +66,10 @@ class Standing:
         return any(one.rank >= 0 for block in added for one in block.statements)
 
     @property
+    def parts(self) -> list[Block]:
+        return [self._body, *self._added] if self._body else self._added
+
+    @property
     def _is_signed(self) -> bool:
         return self._status in SIGNED and self._body is not None
 
@@ -182,9 +186,9 @@ class Standing:
         return Effect.WITHDREW
 
     def result(self, report_id: str, took_effect: Sequence[Result], review: set[Review]) -> Result:
-        parts = [self._body, *self._added] if self._body else self._added
+        parts = self.parts
         published = [version for version in took_effect if version.published] or took_effect
-        whole = blocks.joined(parts or [Block.of(published[-1])])
+        whole = blocks.joined(parts or [Block(published[-1], "", [], [])])
         source = whole.version if whole.version.published else published[-1]
         reasons = review.union(*[part.review for part in parts])
         if not self._body:

@@ -58,7 +58,19 @@ def repeats(one: Result, other: Result) -> bool:
 
 
 def in_order(versions: Sequence[Result]) -> list[Result]:
-    """The oldest first, and without repeats. `versions` are in their order of arrival.
+    """The oldest first, and without repeats."""
+    kept: list[Result] = []
+    for version in by_time(versions):
+        first = next((n for n, earlier in enumerate(kept) if repeats(version, earlier)), None)
+        if first is None:
+            kept.append(version)
+        else:
+            kept[first] = with_context_of(kept[first], version)
+    return kept
+
+
+def by_time(versions: Sequence[Result]) -> list[Result]:
+    """The oldest first. `versions` are in their order of arrival.
 
     Times decide, as far as every version has one. Then statuses do, and then arrival.
     """
@@ -77,14 +89,7 @@ def in_order(versions: Sequence[Result]) -> list[Result]:
         coarse = moment - moment % _HOUR_SECONDS if report.time_is_ambiguous else moment
         return coarse, _stage(report), moment, instant(report.sent)
 
-    kept: list[Result] = []
-    for version in sorted(versions, key=place):
-        first = next((n for n, earlier in enumerate(kept) if repeats(version, earlier)), None)
-        if first is None:
-            kept.append(version)
-        else:
-            kept[first] = with_context_of(kept[first], version)
-    return kept
+    return sorted(versions, key=place)
 
 
 def with_context_of(version: Result, repeat: Result) -> Result:

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from radsect import limits
-from radsect.current import family, identity, storage
+from radsect.current import family, identity, listing, storage
 from radsect.current.family import Update
 from radsect.current.versions import report_of
 from radsect.errors import Reason, Rejection
@@ -24,6 +24,8 @@ from radsect.report import Outcome, Result
 SOURCE_HEADER = "radsect-source"
 #: A hint at what changed in a report: new, text, status or model.
 CHANGE_HEADER = "radsect-change"
+#: On the current topic: `listing.encode` of a report's messages, unless it is simply one.
+MESSAGES_HEADER = "radsect-messages"
 REASON_HEADER = "radsect-reason"
 DETAIL_HEADER = "radsect-detail"
 #: "2/3" on the second of three pieces of a dead letter that is too large for its topic.
@@ -109,7 +111,9 @@ class Router(NamedTuple):
         ]
         whole = whole or fhir.diagnostic_report(result)
         partition = self.placement.of_report(key)
-        outputs = [Output(settings.current_topic, whole, key, headers, partition)]
+        listed = listing.encode(update.messages).encode()
+        own_headers = [*headers, (MESSAGES_HEADER, listed)] if listed else headers
+        outputs = [Output(settings.current_topic, whole, key, own_headers, partition)]
         if update.concerns_arteries:
             subset = fhir.pulmonary_arteries_report(result)
             outputs.append(Output(settings.pulmonary_arteries_topic, subset, key, headers))
@@ -139,7 +143,8 @@ class Router(NamedTuple):
 
     def check_sizes(self, outputs: list[Output]) -> None:
         for output in outputs:
-            if len(output.value or b"") > self._room(output.topic):
+            listed = dict(output.headers).get(MESSAGES_HEADER, b"")
+            if len(output.value or b"") + len(listed) > self._room(output.topic):
                 detail = f"the result is larger than the max.message.bytes of {output.topic}"
                 raise Rejection(Reason.TOO_LARGE, detail)
 

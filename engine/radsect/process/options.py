@@ -41,7 +41,9 @@ def command(settings_class: type[S]) -> Callable[[Callable[..., None]], click.Co
 
     Click arguments and options declared below this decorator are passed on by name.
     """
-    options = [_option(name, info) for name, info in _fields(settings_class).items()]
+    flagged = [_option(name, info) for name, info in _fields(settings_class).items()]
+    # A secret's file may be a field too, for a command that reads it again.
+    options = list({option.name: option for option in flagged}.values())
 
     def decorate(function: Callable[..., None]) -> click.Command:
         def run(config: Path | None, **given: Any) -> None:

@@ -15,7 +15,7 @@ what the chart knows of its command.
 {{- $commands := dict
   "worker" (dict "command" "run" "loadsModel" true)
   "gateway" (dict "command" "mllp" "listens" (dict "name" "mllp" "port" 2575))
-  "sink" (dict "command" "sink")
+  "sink" (dict "command" "sink" "loadsModel" true)
   "serve" (dict "command" "serve" "listens" (dict "name" "web" "port" 8080) "loadsModel" true)
 -}}
 {{- $enabled := dict -}}

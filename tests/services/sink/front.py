@@ -8,7 +8,10 @@ from typing import NamedTuple
 
 import httpx
 
-_PASSED_ON = ("accept", "content-type", "if-match", "if-none-match", "x-meta-snapshot-mode")
+_PASSED_ON = (
+    *("accept", "cache-control", "content-type", "x-meta-snapshot-mode"),
+    *("if-match", "if-none-match", "if-none-exist"),
+)
 
 
 class Request(NamedTuple):
@@ -45,13 +48,13 @@ class Front:
                 self.end_headers()
                 self.wfile.write(body)
 
-            do_PUT = do_POST = do_GET
+            do_PUT = do_POST = do_DELETE = do_GET
 
             def log_message(self, *_):
                 """Tests read `requests`."""
 
         self._server = ThreadingHTTPServer(("127.0.0.1", self.port), Handler)
-        self._server.socket.listen(64)
+        self._server.socket.listen(256)
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         self.port = self._server.server_address[1]

@@ -27,7 +27,7 @@ def test_reports_that_fail_alone_become_dead_letters_and_are_resent_once(
     unwritable, unreadable, *others = [version(accession=f"A{number}") for number in range(5)]
     failing = {("PUT", unwritable["id"]), ("GET", unreadable["id"])}
     front.intercept = lambda r: (r.method, r.path.rpartition("/")[2]) in failing and (500, {}, b"")
-    reports, refused = topics.settings.reports_topic, topics.settings.sink_dead_letter_topic
+    reports, refused = topics.settings.current_topic, topics.settings.sink_dead_letter_topic
     mishaps.send_as_one_batch(topics, [b"x" * (22 << 20), bytes(50 << 20)], topic=reports)
     publish(topics, unwritable, unreadable, *others)
     sink = start("sink", "--fhir-url", front.url, env=topics.env)
@@ -60,7 +60,7 @@ def test_reports_that_fail_alone_become_dead_letters_and_are_resent_once(
 def test_a_server_that_refuses_everything_gets_no_dead_letter_even_on_a_remade_topic(
     topics, start, front, version, stored
 ):
-    topic = topics.settings.reports_topic
+    topic = topics.settings.current_topic
     publish(topics, *[version(accession=f"OLD{number}") for number in range(2)])
     sink = start("sink", "--fhir-url", front.url, env=topics.env)
     eventually(lambda: metric(sink, "radsect_sink_reports_total") == 2)
@@ -70,7 +70,7 @@ def test_a_server_that_refuses_everything_gets_no_dead_letter_even_on_a_remade_t
     eventually(lambda: len(mishaps.events(sink, "fhir_failed")) >= 9)
     assert (sink.get("/readyz").status_code, metric(sink, "radsect_sink_waiting")) == (503, 1)
 
-    mishaps.remake(topics, topic)
+    mishaps.remake(topics, topic, cleanup_policy="compact")
     new = [version(accession=f"NEW{number}") for number in range(6)]
     publish(topics, *new)
     eventually(lambda: mishaps.gaps(sink))

@@ -24,6 +24,8 @@ OAUTH = {"fhir_client_id": "radsect", "fhir_client_secret": SECRET}
         ({"fhir_token": ""}, "token alone"),
         (OAUTH, "go together"),
         ({"fhir_token": SECRET, "fhir_token_url": SECURE, **OAUTH}, "not both"),
+        ({"fhir_client_key": SECRET}, "go together"),
+        ({"fhir_client_key": SECRET, "fhir_token_url": SECURE, **OAUTH}, "not both"),
         ({"fhir_url": CLEAR_TEXT, "fhir_ca": __file__}, "https"),
         ({"fhir_refusals": "400,403"}, "one report"),
     ],

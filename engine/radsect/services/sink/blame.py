@@ -9,9 +9,8 @@ import time
 from dataclasses import dataclass
 
 from radsect.kafka.record import Record
-from radsect.services.sink import delivery
+from radsect.services.sink.delivery import Deliverer
 from radsect.services.sink.failures import Outage, Refusal
-from radsect.services.sink.server import Server
 
 # A status that does not speak of the report may be bad luck, several times running.
 _STRIKES_FOR_AN_OUTAGE = 8
@@ -33,8 +32,8 @@ class History:
 class Judge:
     """Threads share one."""
 
-    def __init__(self, server: Server) -> None:
-        self._server = server
+    def __init__(self, deliverer: Deliverer) -> None:
+        self._deliverer = deliverer
         self._lock = threading.Lock()
         #: When the latest write that succeeded was begun.
         self._written_at = 0.0
@@ -46,11 +45,18 @@ class Judge:
         self._probe_passed = False
 
     def delivered(self, record: Record, began_at: float, was_written: bool) -> None:
-        self._witness = record
-        self._witnessed_at = began_at
+        if record.value:
+            self._witness = record
+            self._witnessed_at = began_at
         self._dead_letters_left = _DEAD_LETTERS_PER_WITNESS
         if was_written:
             self._written_at = max(self._written_at, began_at)
+
+    def will_erase(self, record: Record) -> None:
+        """A probe must not bring the report back."""
+        with self._lock:
+            if self._witness and self._witness.key == record.key:
+                self._witness = None
 
     def is_unexplained(self, history: History) -> bool:
         """Whether, for all that is known, this record's last failure was the server's."""
@@ -80,6 +86,6 @@ class Judge:
             return False
         if self._probed_at < since:
             is_recent = time.monotonic() - self._witnessed_at < _RECENT_SECONDS
-            self._probe_passed = delivery.probe(self._witness, self._server, is_recent)
+            self._probe_passed = self._deliverer.probe(self._witness, is_recent)
             self._probed_at = time.monotonic()
         return self._probe_passed

@@ -1,4 +1,4 @@
-"""`radsect sink`: copies the reports topic to a FHIR server."""
+"""`radsect sink`: copies the current topic to a FHIR server."""
 
 import sys
 from contextlib import closing
@@ -7,10 +7,14 @@ from kafka.errors import KafkaError
 
 from radsect.errors import SetupError
 from radsect.kafka import clients
-from radsect.process import health
+from radsect.process import collector, health
 from radsect.process.logs import log
 from radsect.process.options import command
 from radsect.services.sink.copier import Copier
+from radsect.services.sink.delivery import Deliverer
+from radsect.services.sink.directory import Directory
+from radsect.services.sink.relinking import Relinker
+from radsect.services.sink.rereading import Rereader
 from radsect.services.sink.server import Server
 from radsect.services.sink.settings import SinkSettings
 
@@ -22,11 +26,18 @@ def sink(settings: SinkSettings) -> None:
     With --resend it exits 1 unless every dead letter has now been dealt with.
     """
     vitals = health.start(settings)
-    with closing(Server(settings, vitals.stopping)) as server:
-        copier = Copier(settings, server, vitals)
+    collector.settle()
+    with (
+        closing(Server(settings, vitals.stopping)) as server,
+        closing(Directory(server)) as directory,
+    ):
+        model = Rereader(settings.model, settings.headings)
+        copier = Copier(settings, Deliverer(server, directory, model), vitals)
         if settings.resend:
             sys.exit(0 if _resend(copier) else 1)
-        clients.keep_running(copier.session, vitals)
+        relinker = Relinker(server, settings.link_seconds)
+        with relinker.running():
+            clients.keep_running(lambda: copier.session(relinker), vitals)
     log.info("sink_stopped")
 
 

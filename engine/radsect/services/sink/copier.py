@@ -14,13 +14,14 @@ from radsect.process.logs import log
 from radsect.process.metrics import LATENCY_BUCKETS
 from radsect.services.sink import letters
 from radsect.services.sink.courier import Courier, Outcome
-from radsect.services.sink.delivery import Delivered, Origin
+from radsect.services.sink.delivery import Delivered, Deliverer
 from radsect.services.sink.failures import Cause, Refusal
 from radsect.services.sink.letters import Postbox
-from radsect.services.sink.server import Server
+from radsect.services.sink.records import Origin
+from radsect.services.sink.relinking import Relinker
 from radsect.services.sink.settings import SinkSettings
 
-REPORTS = Counter("radsect_sink_reports", "Reports that the server holds.", ["outcome"])
+REPORTS = Counter("radsect_sink_reports", "Records dealt with.", ["outcome"])
 DEAD_LETTERS = Counter("radsect_sink_set_aside", "Dead letters written.", ["reason"])
 LATENCY = Histogram(
     "radsect_sink_latency_seconds",
@@ -28,7 +29,8 @@ LATENCY = Histogram(
     buckets=LATENCY_BUCKETS,
 )
 
-_BATCH_RECORDS = 1000
+# A record counts once for each 4 KiB. Connections idle between batches, so these are large.
+_BATCH_RECORDS = 4000
 _RESEND_BATCH_BYTES = 4 << 20
 _RESEND_PAUSE_SECONDS = 0.1
 
@@ -36,19 +38,19 @@ _Settled = list[tuple[Record, Outcome]]
 
 
 class Copier:
-    def __init__(self, settings: SinkSettings, server: Server, vitals: Health) -> None:
+    def __init__(self, settings: SinkSettings, deliverer: Deliverer, vitals: Health) -> None:
         self._settings = settings
         self._health = vitals
-        self._courier = Courier(settings, server, vitals)
+        self._courier = Courier(settings, deliverer, vitals)
         for outcome in get_args(Delivered):
             REPORTS.labels(outcome)
         for cause in Cause:
             DEAD_LETTERS.labels(cause)
 
-    def session(self) -> None:
+    def session(self, relinker: Relinker) -> None:
         """One set of Kafka clients, until the sink is stopped or any of them fails."""
         settings, courier = self._settings, self._courier
-        name, topics = f"{settings.group}-sink", [settings.reports_topic]
+        name, topics = f"{settings.group}-sink", [settings.current_topic]
         with (
             letters.postbox(settings) as postbox,
             group.join(settings, self._health, name, topics, _BATCH_RECORDS) as member,
@@ -60,12 +62,13 @@ class Copier:
             for records in member.polls():
                 courier.deliver(records)
                 if settled := self._settled(records, heads):
-                    _post_dead_letters(settled, postbox)
+                    _post_letters(settled, postbox)
                     member.commit([record for record, _ in settled])
                     _account(settled)
                 courier.keep_from(member.committed())
                 heads = {one: head for one, head in heads.items() if not courier.is_due(head)}
                 member.pause(heads)
+                relinker.is_on_duty = any(one.partition == 0 for one in member.committed())
                 member.ready = not courier.check_waiting()
 
     def _settled(self, records: list[Record], heads: dict[Partition, Record]) -> _Settled:
@@ -90,7 +93,7 @@ class Copier:
             for batch in batching.batches(chosen, _size, _RESEND_BATCH_BYTES):
                 settled = self._see_through(batch)
                 stored = [record for record, outcome in settled if not isinstance(outcome, Refusal)]
-                _post_dead_letters(settled, postbox)
+                _post_letters(settled, postbox)
                 postbox.post(map(postbox.receipt, stored))
                 _account(settled)
                 wanted -= {record.position for record in stored}
@@ -115,12 +118,14 @@ def _size(record: Record) -> int:
     return len(record.value or b"")
 
 
-def _post_dead_letters(settled: Sequence[tuple[Record, Outcome]], postbox: Postbox) -> None:
-    postbox.post(
-        postbox.dead_letter(record, outcome)
-        for record, outcome in settled
-        if isinstance(outcome, Refusal)
-    )
+def _post_letters(settled: Sequence[tuple[Record, Outcome]], postbox: Postbox) -> None:
+    outputs = []
+    for record, outcome in settled:
+        if isinstance(outcome, Refusal):
+            outputs.append(postbox.dead_letter(record, outcome))
+        elif outcome == "erased":
+            outputs.append(postbox.erasure(record))
+    postbox.post(outputs)
 
 
 def _account(settled: _Settled) -> None:

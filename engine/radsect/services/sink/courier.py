@@ -13,11 +13,10 @@ from prometheus_client import Gauge
 from radsect.kafka.record import Partition, Position, Record
 from radsect.process.health import Health
 from radsect.process.logs import log
-from radsect.services.sink import delivery
 from radsect.services.sink.blame import History, Judge
-from radsect.services.sink.delivery import Delivered, Origin
+from radsect.services.sink.delivery import Delivered, Deliverer
 from radsect.services.sink.failures import Cause, Outage, Refusal
-from radsect.services.sink.server import Server
+from radsect.services.sink.records import Origin
 from radsect.services.sink.settings import SinkSettings
 
 WAITING = Gauge("radsect_sink_waiting", "1 while reports wait for the FHIR server.")
@@ -50,11 +49,11 @@ class _Parcel:
 class Courier:
     """Different reports go side by side, and the versions of one report in order."""
 
-    def __init__(self, settings: SinkSettings, server: Server, vitals: Health) -> None:
+    def __init__(self, settings: SinkSettings, deliverer: Deliverer, vitals: Health) -> None:
         self._settings = settings
-        self._server = server
+        self._deliverer = deliverer
         self._health = vitals
-        self._judge = Judge(server)
+        self._judge = Judge(deliverer)
         self._parcels: dict[Position, _Parcel] = {}
         #: By the records' key.
         self._running: dict[bytes | None, Future[None]] = {}
@@ -74,7 +73,9 @@ class Courier:
         """One round. It tries the records that are due, and may end before all have been tried."""
         self._running = {key: one for key, one in self._running.items() if not one.done()}
         started = set()
-        for key, versions in self._due(records):
+        if due := self._due(records):
+            self._deliverer.expect(record for _, versions in due for record, _ in versions)
+        for key, versions in due:
             self._running[key] = self._threads.submit(self._deliver_in_order, versions)
             started.add(self._running[key])
         began_at = finished_at = time.monotonic()
@@ -142,8 +143,10 @@ class Courier:
 
     def _attempt(self, record: Record, parcel: _Parcel) -> Outcome | None:
         began_at = time.monotonic()
+        if record.value is None:
+            self._judge.will_erase(record)
         try:
-            delivered = delivery.deliver(record, self._server)
+            delivered = self._deliverer.deliver(record)
         except (Outage, Refusal) as failure:
             return self._failed(record, parcel, failure)
         except Exception as error:

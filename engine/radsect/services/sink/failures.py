@@ -10,6 +10,7 @@ import httpx
 _LONGEST_WAIT_SECONDS = 3600
 # Not 503: a proxy gives that for the one request on which the server behind it hangs up.
 _GENERAL_STATUSES = (401, 407, 429)
+_UNSUPPORTED_STATUSES = (403, 404, 405, 501)
 _NO_CONNECTION = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError)
 
 #: The step that fetches a token. The others are named by their HTTP method.
@@ -36,18 +37,22 @@ class Refusal(Exception):
 class Outage(Exception):
     """The fault seems the server's, the network's or the set-up's, so the record waits."""
 
-    def __init__(self, detail: str, retry_seconds: float = 0, is_general: bool = True) -> None:
+    def __init__(
+        self, detail: str, retry_seconds: float = 0, is_general: bool = True, status: int = 0
+    ) -> None:
         super().__init__(detail)
         self.detail = detail
         self.retry_seconds = retry_seconds
         #: False where one report could bring it about, as it can a 500 or a time-out.
         self.is_general = is_general
+        #: Whether the server does not do what was asked, or not for this client.
+        self.is_unsupported = status in _UNSUPPORTED_STATUSES and not is_general
 
     @classmethod
     def answered(cls, step: str, response: httpx.Response) -> "Outage":
         wait = min(_seconds(response.headers.get("Retry-After", "")), _LONGEST_WAIT_SECONDS)
         is_general = step == LOGIN or wait > 0 or response.status_code in _GENERAL_STATUSES
-        return cls(f"{step}: HTTP {response.status_code}", wait, is_general)
+        return cls(f"{step}: HTTP {response.status_code}", wait, is_general, response.status_code)
 
     @classmethod
     def unanswered(cls, step: str, error: httpx.HTTPError) -> "Outage":

@@ -1,14 +1,24 @@
 """What `radsect sink` can be told, and the combinations that it refuses."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, FilePath, HttpUrl, SecretStr, field_validator, model_validator
+from pydantic import (
+    DirectoryPath,
+    Field,
+    FilePath,
+    HttpUrl,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
 
 from radsect.kafka.settings import GroupSettings
 from radsect.process.settings import ServiceSettings
 from radsect.process.tls import ClientTls, is_loopback
-from radsect.site import CommaSeparated
+from radsect.report import Part
+from radsect.site import CommaSeparated, KeyValuePairs
 
 #: What an HTTP header can carry after "Bearer ".
 TOKEN = re.compile(r"[!-~]+")
@@ -17,11 +27,16 @@ TOKEN = re.compile(r"[!-~]+")
 class SinkSettings(ServiceSettings, GroupSettings):
     fhir_url: HttpUrl = Field(description="The FHIR R4 server's base, such as https://host/fhir.")
     fhir_token: SecretStr | None = None
+    fhir_token_file: Path | None = Field(
+        None, description="A file that holds a bearer token, and is read again as it changes."
+    )
     fhir_token_url: HttpUrl | None = Field(
         None, description="The OAuth token endpoint, for a client-credentials login."
     )
     fhir_client_id: str = Field("", description="The OAuth client.")
     fhir_client_secret: SecretStr | None = None
+    fhir_client_key: SecretStr | None = None
+    fhir_client_key_id: str = Field("", description="The key's kid, as the server has it.")
     fhir_client_auth: Literal["basic", "post"] = Field(
         "basic", description="Whether the client's secret goes in a header or in the form."
     )
@@ -32,12 +47,22 @@ class SinkSettings(ServiceSettings, GroupSettings):
     fhir_ca: FilePath | None = Field(None, description="PEM of the CA, if not the system's.")
     fhir_certificate: FilePath | None = Field(None, description="PEM certificate for mutual TLS.")
     fhir_key: FilePath | None = Field(None, description="Its PEM key, if in a file of its own.")
-    fhir_connections: int = Field(8, ge=1, le=256, description="The most requests at a time.")
+    fhir_connections: int = Field(64, ge=1, le=256, description="The most requests at a time.")
     fhir_timeout_seconds: float = Field(20, gt=0, description="How long to wait for an answer.")
     fhir_refusals: Annotated[tuple[int, ...], CommaSeparated] = Field(
         "400,413,422",
         validate_default=True,
         description="The HTTP statuses of a write that make its report a dead letter.",
+    )
+    fhir_ids: Literal["client", "server"] = Field(
+        "client", description="Who chooses a report's id on the server."
+    )
+    link_seconds: float = Field(
+        15, gt=0, description="How often to look for the patients of unlinked reports."
+    )
+    model: DirectoryPath | None = Field(None, description="The workers' model bundle.")
+    headings: Annotated[dict[str, Part], KeyValuePairs] = Field(
+        {}, description="The workers' extra headings."
     )
     resend: bool = Field(False, description="Try the dead letters again, then stop.")
 
@@ -71,9 +96,12 @@ class SinkSettings(ServiceSettings, GroupSettings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        oauth = (self.fhir_token_url, self.fhir_client_id, self.fhir_client_secret)
-        if any((*oauth, self.fhir_scope)) and not all(oauth):
-            raise ValueError("--fhir-token-url, --fhir-client-id and a client secret go together")
+        proof = self.fhir_client_secret or self.fhir_client_key
+        oauth = (self.fhir_token_url, self.fhir_client_id, proof)
+        if any((*oauth, self.fhir_scope, self.fhir_client_key_id)) and not all(oauth):
+            raise ValueError("--fhir-token-url, --fhir-client-id and a secret or key go together")
+        if self.fhir_client_secret and self.fhir_client_key:
+            raise ValueError("give a client secret or a client key, not both")
         if self.fhir_token and self.fhir_token_url:
             raise ValueError("give a bearer token or --fhir-token-url, not both")
         self.fhir_tls.check(len(self.plain_hosts) < len(self._urls), "an https URL")
