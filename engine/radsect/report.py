@@ -143,6 +143,11 @@ class Coding(NamedTuple):
     system: str
 
 
+#: The fields that say who is to be told of a report, how soon and why.
+ORC_CONTACT = (7, 12, 14)
+OBR_CONTACT = (5, 16, 17, 27, 28, 31)
+
+
 class Envelope(NamedTuple):
     """The segments that a report came with, to send on as HL7. A missing one is empty."""
 

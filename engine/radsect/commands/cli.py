@@ -17,6 +17,7 @@ _COMMANDS = {
     "broker": ("radsect.sandbox.broker", "Run a local Kafka broker, for trying things out."),
     "mllp": ("radsect.services.gateway.command", "Listen for MLLP, and write to the input topic."),
     "sink": ("radsect.services.sink.command", "Copy reports to a FHIR server."),
+    "forward": ("radsect.services.forward.command", "Send structured reports on over MLLP."),
     "dead-letters": ("radsect.commands.dead_letters", "List or resend rejected messages."),
     "trace": ("radsect.commands.trace", "Show what became of a report."),
     "check": ("radsect.commands.check", "Explain where a message departs from HL7."),
@@ -35,6 +36,7 @@ class _LazyGroup(click.Group):
     settings_modules = (
         "radsect.commands.settings",
         "radsect.sandbox.settings",
+        "radsect.services.forward.settings",
         "radsect.services.gateway.settings",
         "radsect.services.sink.settings",
         "radsect.services.web.settings",

@@ -1,9 +1,10 @@
 """A merged report's context. A message that leaves a field out does not erase it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from radsect.context import Context, Identifier, Interpretation
-from radsect.report import SIGNED, Change, Envelope, Report
+from radsect.hl7 import Segment, field
+from radsect.report import OBR_CONTACT, ORC_CONTACT, SIGNED, Change, Envelope, Report
 
 
 def are_alike(one: Report, other: Report) -> bool:
@@ -21,7 +22,7 @@ def updated(report: Report, newer: Report) -> Report:
         context=Context._make([_newer(old, new) for old, new in pairs]),
         patient_system=newer.patient_system or report.patient_system,
         accession_system=newer.accession_system or report.accession_system,
-        envelope=_with_visit(report.envelope, newer.envelope),
+        envelope=_overlaid(report.envelope, newer.envelope),
     )
 
 
@@ -30,10 +31,22 @@ def _newer(old: object, new: object) -> object:
     return new if new and not lost_its_system else old
 
 
-def _with_visit(envelope: Envelope | None, newer: Envelope | None) -> Envelope | None:
-    if not (envelope and newer and newer.pv1) or newer.pv1 == envelope.pv1:
-        return envelope
-    return envelope.standardised()._replace(pv1=newer.standardised().pv1)
+def _overlaid(envelope: Envelope | None, newer: Envelope | None) -> Envelope | None:
+    if not (envelope and newer) or newer is envelope:
+        return envelope or newer
+    old, new = envelope.standardised(), newer.standardised()
+    return old._replace(
+        pid=_with_fields(old.pid, new.pid, range(len(new.pid))),
+        pv1=_with_fields(old.pv1, new.pv1, range(len(new.pv1))),
+        orc=_with_fields(old.orc, new.orc, (0, *ORC_CONTACT)),
+        obr=_with_fields(old.obr, new.obr, OBR_CONTACT),
+    )
+
+
+def _with_fields(old: Segment, new: Segment, numbers: Iterable[int]) -> Segment:
+    sent = {number: value for number in numbers if (value := field(new, number))}
+    length = max(len(old), max(sent, default=-1) + 1)
+    return [sent.get(number) or field(old, number) for number in range(length)]
 
 
 def merged(report: Report, versions: Sequence[Report], standing: Sequence[Report]) -> Report:

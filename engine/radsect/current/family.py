@@ -28,6 +28,8 @@ class Update(NamedTuple):
     is_history: bool = False
     #: The messages behind it, for a reader that holds others which the merge never saw.
     messages: Sequence[listing.Entry] = ()
+    #: The report as it stood, unless it is new.
+    before: Result | None = None
 
 
 class Published(NamedTuple):
@@ -63,7 +65,7 @@ def take(family: Family, version: Result) -> tuple[Family, list[Update]]:
     after = {report_of(one.result).id: one for one in merge.reports(held)}
     published, updates = dict(family.published), []
     earlier = {name: one.result for name, one in before.items()}
-    for result, changed in _changes(earlier, [one.result for one in after.values()]):
+    for result, changed in _changes(dict(earlier), [one.result for one in after.values()]):
         report = report_of(result)
         known = published.get(report.id, Published("", False))
         time = max(known.version_time, report.version_time, key=versions.instant)
@@ -72,7 +74,7 @@ def take(family: Family, version: Result) -> tuple[Family, list[Update]]:
         if time != report.version_time:
             result = result._replace(report=report._replace(version_time=time))
         listed = listing.of(after[report.id], before.get(report.id)) if report.id in after else []
-        updates.append(Update(result, changed, concerns, messages=listed))
+        updates.append(Update(result, changed, concerns, messages=listed, before=earlier.get(report.id)))
     return Family(held, published), updates
 
 

@@ -1,5 +1,6 @@
-"""The acknowledgement that a message asks for, in original or enhanced mode."""
+"""The acknowledgement that a message asks for, in original or enhanced mode, and its reading."""
 
+import re
 from enum import Enum
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ _WANTED = {"AL": (True, True), "ER": (True, False), "SU": (False, True), "NE": (
 # An echoed block character could end the answer's own frame.
 _BLOCKS = b"\x0b\x1c"
 _INTERNAL_ERROR = ("207", "Application internal error", "HL70357")
+_MSA = re.compile(rb"(?:\A|[\r\n])MSA([^\w\s])((?i:[AC][AER]))(?:\1|\b)((?:(?!\1)[^\r\n]){0,999})")
 _SEQUENCE_ERROR = ("100", "Segment sequence error", "HL70357")
 
 
@@ -34,6 +36,36 @@ class Verdict(Enum):
     TOO_LARGE = _Answer("AE", "CR", "Not stored: past a size limit. Do not send it again.")
     UNREADABLE = _Answer("AE", "CR", "No readable MSH. Kept as a dead letter.", _SEQUENCE_ERROR)
     EMPTY = _Answer("AE", "CR", "The frame is empty.", _SEQUENCE_ERROR)
+
+
+class Ack(NamedTuple):
+    """An answer that another system gave."""
+
+    code: str
+    control_id: str
+    message: bytes
+
+    @property
+    def is_accepted(self) -> bool:
+        return self.code in Verdict.STORED.value[:2]
+
+    @property
+    def asks_for_resend(self) -> bool:
+        return self.code in Verdict.UNAVAILABLE.value[:2]
+
+    def answers(self, control_id: str) -> bool:
+        """A receiver that could not read a message cannot name it when it refuses it."""
+        return self.control_id == control_id or not (self.control_id or self.is_accepted)
+
+
+def read(message: bytes) -> Ack | None:
+    """None unless it has an MSA with a known code. Its codes are ASCII in any character set."""
+    found = _MSA.search(message)
+    return (
+        Ack(found[2].decode().upper(), found[3].decode("latin-1").strip(), message)
+        if found
+        else None
+    )
 
 
 def code(header: Message, verdict: Verdict, original_mode: bool = False) -> str:
@@ -67,16 +99,16 @@ def build(header: Message, verdict: Verdict, ack_code: str, control_id: str, now
     fields = [*msh[:3], msh[5], msh[6], msh[3], msh[4], syntax.escaped(now), ""]
     fields += [_message_type(msh[9], version, syntax), control_id, msh[11], msh[12]]
     msa = ["MSA", ack_code, msh[10]]
-    segments = [writer.filled(fields, {18: msh[18]}), msa]
+    written = [writer.filled(fields, {18: msh[18]}), msa]
     if text := syntax.escaped(verdict.value.text):
         # ERR took over from MSA-3 in 2.5, and 2.7 withdrew MSA-3.
         if not writer.is_at_least(version, "2.7"):
             msa.append(text)
         if writer.is_at_least(version, "2.5"):
             error = syntax.component.join(verdict.value.error)
-            segments.append(["ERR", "", "", error, "E", "", "", "", text])
+            written.append(["ERR", "", "", error, "E", "", "", "", text])
     # The header was read as Latin-1, so this gives back the sender's own bytes.
-    return writer.write(segments, syntax.field).encode("latin-1").translate(None, _BLOCKS)
+    return writer.write(written, syntax.field).encode("latin-1").translate(None, _BLOCKS)
 
 
 def _message_type(answered: str, version: str, syntax: Syntax) -> str:

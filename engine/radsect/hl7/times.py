@@ -42,6 +42,13 @@ def to_fhir(value: str, default_zone: tzinfo) -> str | None:
     return local + _written(zone.utcoffset(moment))
 
 
+def to_hl7(written: str) -> str:
+    """Undoes `to_fhir`. HL7 has room for four digits of a second."""
+    day, _, clock = written.partition("T")
+    time, offset = clock[:-6][: len("10:15:00.0000")], clock[-6:]
+    return day.replace("-", "") + (time + offset).replace(":", "")
+
+
 def is_ambiguous(value: str, written: str, default_zone: tzinfo) -> bool:
     """Whether a time that `to_fhir` wrote came with no zone, in an hour that happens twice."""
     if "T" not in written or zone_of(value):

@@ -134,6 +134,11 @@ class Member:
     def is_stable(self) -> bool:
         return bool(self._generation.state == MemberState.STABLE)
 
+    @property
+    def generation(self) -> int:
+        """It changes with every rebalance, in which another member may have had a partition."""
+        return int(self._generation.generation_id)
+
     def _poll(self) -> list[Record]:
         records = self._reader.poll(_POLL_MS)
         self._polled_at = time.monotonic()

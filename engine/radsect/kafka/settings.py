@@ -11,6 +11,7 @@ from radsect.site import CommaSeparated
 
 _TOPIC = r"^[a-zA-Z0-9._-]{1,249}$"
 _BROKER = re.compile(r"(?:[\w.-]+|\[[\w:.%]+\])(?::(\d{1,5}))?")
+_HL7_NAME = r"^[^|~\\\x00-\x1f]{0,227}$"
 _REPORTS = "radsect.reports"
 _Extension = Annotated[str, Field(pattern=r"^[A-Za-z]+=[ -~]+$")]
 Mechanism = Literal["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN", "OAUTHBEARER", "AWS_MSK_IAM"]
@@ -48,6 +49,15 @@ class KafkaSettings(Settings):
     )
     sink_dead_letter_topic: str = Field(
         "radsect.sink-dead-letters", pattern=_TOPIC, description="Reports a FHIR server refused."
+    )
+    outbound_topic: str = Field(
+        default_factory=lambda given: _beside_reports(given, "outbound"),
+        pattern=_TOPIC,
+        description="HL7 to forward. The default is radsect.outbound, or else --reports-topic "
+        "and .outbound.",
+    )
+    forward_dead_letter_topic: str = Field(
+        "radsect.forward-dead-letters", pattern=_TOPIC, description="What a receiver refused."
     )
     corrections_topic: str = Field(
         "radsect.corrections", pattern=_TOPIC, description="Reviewers' corrections."
@@ -120,6 +130,18 @@ class KafkaSettings(Settings):
     @property
     def kafka_tls(self) -> ClientTls:
         return ClientTls("kafka", self.kafka_ca, self.kafka_certificate, self.kafka_key)
+
+
+class OutboundSettings(KafkaSettings):
+    """For the workers, which write what `radsect forward` sends."""
+
+    outbound: bool = Field(False, description="Write each change as HL7, for `radsect forward`.")
+    receiving_application: str = Field(
+        "", pattern=_HL7_NAME, description="Its MSH-5. The default is the original's MSH-3."
+    )
+    receiving_facility: str = Field(
+        "", pattern=_HL7_NAME, description="Its MSH-6. The default is the original's MSH-4."
+    )
 
 
 class GroupSettings(KafkaSettings):

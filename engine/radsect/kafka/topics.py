@@ -95,6 +95,14 @@ def check(settings: KafkaSettings, topics: Sequence[str]) -> dict[str, int]:
     return sizes
 
 
+def check_dead_letters(settings: KafkaSettings, topic: str, letters: str) -> int:
+    """The largest record of a topic that must have room for any of another's."""
+    sizes = check(settings, [topic, letters])
+    if sizes[letters] < sizes[topic]:
+        raise SetupError(f"topic {letters} needs a max.message.bytes as large as {topic}'s")
+    return sizes[letters]
+
+
 def require(admin: KafkaAdminClient, topics: Sequence[str]) -> None:
     if missing := sorted(set(topics) - set(admin.list_topics())):
         raise SetupError(

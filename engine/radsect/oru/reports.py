@@ -12,7 +12,7 @@ from radsect.context import Identifier
 from radsect.errors import Reason, Rejection
 from radsect.exam import Exam, Modality
 from radsect.hl7 import times
-from radsect.oru import contexts, exams, imaging, obx, orders, patients
+from radsect.oru import contexts, exams, imaging, obx, orders, own, patients
 from radsect.oru.orders import Order
 from radsect.oru.statuses import status_of
 from radsect.report import (
@@ -113,7 +113,7 @@ def _cancelled_orders(message: hl7.Message, feed: Feed) -> list[Result]:
     return [
         Result(Outcome.SKIPPED, report)
         for report in reports
-        if report.change is Change.CANCELS_ORDER
+        if report.change is Change.CANCELS_ORDER and not own.is_own(report)
     ]
 
 
@@ -128,8 +128,8 @@ def _report(
     syntax, msh, obr = message.syntax, message.segments[0], order.obr
     names = patients.facility_names(msh, syntax)
     facility = names[0] if names else ""
-    own = [feed.patient_authority] if feed.patient_authority else names
-    patient = patients.identify(order.pid, syntax, {name.upper() for name in own})
+    authorities = [feed.patient_authority] if feed.patient_authority else names
+    patient = patients.identify(order.pid, syntax, {name.upper() for name in authorities})
     accession = _accession(order, syntax, feed)
     placer = syntax.first(obr, 2) or syntax.first(order.orc, 2)
     # With nothing to tell two reports apart, the text does.
@@ -241,7 +241,9 @@ def _codings(value: str, syntax: hl7.Syntax) -> tuple[Coding, ...]:
 
 
 def _refusal(report: Report, content: obx.Content) -> Result | None:
-    """Why an exam's text cannot be had, if it cannot."""
+    """Why an exam's text cannot be had, or is not wanted."""
+    if own.is_own(report):
+        return Result.skipped("own-message", "radsect forwarded it, and it has come back")
     is_only_attached = report.attachment and not (content.has_prose or orders.has_heading(content))
     if not content.rejection and (not is_only_attached or report.status in WITHDRAWN):
         return None

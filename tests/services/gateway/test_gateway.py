@@ -18,14 +18,9 @@ from radsect.keys import input_key
 from radsect.sandbox import maven
 from tests.support import mishaps, running
 from tests.support.messages import lines, message, msh, obr, obx, oru, pid
+from tests.support.receivers import HAPI
 from tests.support.running import eventually
 from tests.support.senders import Sender, framed, msa, start_gateway
-
-HAPI = (
-    "ca.uhn.hapi:hapi-base:2.6.0",
-    "ca.uhn.hapi:hapi-structures-v251:2.6.0",
-    "org.slf4j:slf4j-simple:1.7.36",
-)
 
 
 def numbered(control_id, patient="P100", **msh_fields):

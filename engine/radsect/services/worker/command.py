@@ -110,6 +110,7 @@ class Worker:
             settings.current_topic,
             settings.pulmonary_arteries_topic,
             settings.dead_letter_topic,
+            *([settings.outbound_topic] if settings.outbound else []),
         ]
 
     def _router(self) -> Router:
@@ -119,7 +120,7 @@ class Worker:
             topics.make_merge_topics(settings)
             self._has_started = True
         record_bytes = topics.check(settings, [settings.input_topic, *self._outputs])
-        return Router(settings, record_bytes, placement.agreed(settings))
+        return Router(settings, record_bytes, placement.agreed(settings), settings.outbound)
 
     def _producer(self, record_bytes: int) -> KafkaProducer:
         timeout_ms = int(self._settings.transaction_timeout_seconds * 1000)

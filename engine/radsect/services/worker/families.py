@@ -6,9 +6,10 @@ from typing import NamedTuple
 from radsect import limits
 from radsect.current import erasing, family, storage
 from radsect.current.family import Family, Update
-from radsect.kafka import routing, versions
+from radsect.kafka import outbound, routing, versions
 from radsect.kafka.record import Output, Record
 from radsect.kafka.routing import Router
+from radsect.kafka.settings import OutboundSettings
 from radsect.kafka.versions import Entry, Key, Kind, Stored
 from radsect.report import Result
 
@@ -54,8 +55,10 @@ def take(before: Stored, arrival: Record, name: str, fresh: Fresh | None, router
     for update in updates:
         written = resource if update.result is version else None
         outputs += router.publish(update, name, source, written)
+    if isinstance(router.settings, OutboundSettings) and router.settings.outbound:
+        outputs += outbound.outputs(before, arrival, version, updates, router.settings)
     state = _changes(before, after, arrival, name, version)
-    router.check_sizes(state)
+    router.check_sizes([*outputs, *state])
     return Step(_events(updates), state, outputs)
 
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from pydantic import Field
 
-from radsect.kafka.settings import GroupSettings
+from radsect.kafka.settings import GroupSettings, OutboundSettings
 from radsect.process.settings import ModelSettings, ServiceSettings, Validating
 
 
-class WorkerSettings(Validating, ServiceSettings, GroupSettings, ModelSettings):
+class WorkerSettings(Validating, ServiceSettings, GroupSettings, OutboundSettings, ModelSettings):
     instance: str = Field(
         default_factory=lambda: uuid.uuid4().hex,
         description="A name that no other running worker has. If it outlasts a restart, the "

@@ -1,0 +1,1 @@
+"""`radsect forward`: the outbound topic to an MLLP receiver, at least once."""
