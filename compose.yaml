@@ -13,6 +13,7 @@ x-radsect: &radsect
     RADSECT_BROKERS: kafka:19092
     RADSECT_TIMEZONE: ${RADSECT_TIMEZONE:-UTC}
     RADSECT_HOST: 0.0.0.0
+    RADSECT_OUTBOUND: ${RADSECT_RECEIVER_HOST:+true}
 
 services:
   kafka:
@@ -50,7 +51,8 @@ services:
           /opt/kafka/bin/kafka-topics.sh --bootstrap-server kafka:19092 --create --if-not-exists \
             --partitions 3 --config max.message.bytes=22020096 --topic "$$@"
         }
-        for name in oru reports pulmonary-arteries dead-letters sink-dead-letters; do
+        for name in oru reports pulmonary-arteries outbound dead-letters sink-dead-letters \
+            forward-dead-letters; do
           create radsect.$$name
         done
         for name in current versions corrections; do
@@ -66,6 +68,19 @@ services:
     <<: *radsect
     command: [mllp, --port, "2575"]
     ports: ["127.0.0.1:2575:2575"]
+
+  forward:
+    <<: *radsect
+    command: [forward, --metrics-port, "9464"]
+    profiles: [forward]
+    environment:
+      <<: *settings
+      # From the shell.
+      RADSECT_RECEIVER_HOST:
+      RADSECT_RECEIVER_PORT:
+      RADSECT_RECEIVER_PLAINTEXT:
+    healthcheck:
+      test: [CMD, python, -c, "import httpx; httpx.get('http://127.0.0.1:9464/readyz').raise_for_status()"]
 
   serve:
     <<: *radsect

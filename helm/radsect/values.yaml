@@ -68,6 +68,14 @@ sink:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 768Mi}
 
+# radsect forward. It needs settings.receiver_host, and turns the workers' `outbound` on.
+forward:
+  enabled: false
+  replicas: 1
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 512Mi}
+
 # radsect serve. It shows patient text, so it needs secrets.users_file or settings.user_header.
 serve:
   enabled: false
@@ -85,10 +93,11 @@ networkPolicy:
   # Who may read the metrics, which hold no patient data.
   metricsFrom:
     - namespaceSelector: {}
-  # Where pods may connect on the ports of `brokers`, and the sink on those of its URLs.
-  # Empty is any address.
+  # Where pods may connect on the ports of `brokers`, the sink on those of its URLs, and forward
+  # on its receiver's. Empty is any address.
   kafkaTo: []
   fhirTo: []
+  receiverTo: []
   # Whole egress rules, for a port that those do not name.
   extraEgress: []
 

@@ -34,6 +34,9 @@ sink:
     fhir_refusals: [400, 422]
   secrets:
     fhir_token_file: {name: fhir, key: token}
+forward:
+  enabled: true
+  settings: {receiver_host: engine.hospital.example, receiver_port: 6661}
 serve:
   enabled: true
   settings:

@@ -15,7 +15,9 @@ REJECTED = 'radsect_outcomes_total{component="worker", outcome="rejected", reaso
 FLAGGED = 'radsect_flagged_sentences_total{component="worker"}'
 SENTENCES = 'radsect_sentences_total{component="worker"}'
 WORKER, SINK = {"component": "worker"}, {"component": "sink"}
-OTHERS_UP = {f'up{{component="{name}"}}': "1x60" for name in ("gateway", "sink", "serve")}
+OTHERS_UP = {
+    f'up{{component="{name}"}}': "1x60" for name in ("gateway", "sink", "forward", "serve")
+}
 DAY = 24 * 60
 
 
@@ -163,6 +165,20 @@ CASES = {
         31,
         {},
     ),
+    "the receiver blinks and then stays away": (
+        "RadsectForwardWaiting",
+        {"radsect_forward_waiting{}": "1x5 0x13 1x30"},
+        [5, 29],
+        31,
+        {},
+    ),
+    "the receiver refuses a report": (
+        "RadsectForwardRefused",
+        {'radsect_forward_messages_total{outcome="dead-letter"}': "0x9 1x120"},
+        [9, 75],
+        10,
+        {"outcome": "dead-letter"},
+    ),
     "the FHIR server refuses a report": (
         "RadsectSinkSetAside",
         {'radsect_sink_set_aside_total{reason="refused"}': "0x9 1x120"},
@@ -226,8 +242,10 @@ def test_every_alert_has_a_case_and_a_runbook_entry(objects):
 
 def test_absent_components_raise_no_alerts():
     off = {"enabled": False}
-    found = rules(render(changed(EVERYTHING, gateway=off, sink=off, serve=off)))
-    assert not re.search(r'_mllp_|_sink_|component="(gateway|sink|serve)"', str(found))
+    found = rules(render(changed(EVERYTHING, gateway=off, sink=off, forward=off, serve=off)))
+    assert not re.search(
+        r'_mllp_|_sink_|_forward_|component="(gateway|sink|forward|serve)"', str(found)
+    )
 
 
 def test_rules_and_dashboard_queries_are_valid_promql(objects, tmp_path):

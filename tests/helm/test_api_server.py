@@ -124,7 +124,7 @@ def cluster(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("release", "values", "components"),
-    [("radsect", LEAST, 2), ("a" * 53, EVERYTHING, 4)],
+    [("radsect", LEAST, 2), ("a" * 53, EVERYTHING, 5)],
     ids=["least", "everything"],
 )
 def test_release_installs_and_its_pods_meet_the_restricted_level(

@@ -8,6 +8,7 @@ import yaml
 from pydantic import SecretStr
 
 from radsect.kafka.settings import KafkaSettings
+from radsect.services.forward.settings import ForwardSettings
 from radsect.services.gateway.settings import GatewaySettings
 from radsect.services.sink.settings import SinkSettings
 from radsect.services.web.settings import ServeSettings
@@ -18,6 +19,7 @@ COMMANDS = {
     "worker": WorkerSettings,
     "gateway": GatewaySettings,
     "sink": SinkSettings,
+    "forward": ForwardSettings,
     "serve": ServeSettings,
 }
 #: The chart sets these itself, or they make no sense for a pod.
@@ -59,6 +61,7 @@ def test_only_worker_and_gateway_run_by_default():
         ({"serve": {"enabled": True}}, "needs authentication"),
         ({"serve": {"settings": {"users": "ann:a-long-password"}}}, "'users'"),
         ({"sink": {"enabled": True}}, "sink.settings.fhir_url"),
+        ({"forward": {"enabled": True}}, "forward.settings.receiver_host"),
         ({"settings": {"kafka_password": "plain"}}, "'kafka_password'"),
         ({"settings": {"kafka_securty": "SSL"}}, "'kafka_securty'"),
         ({"worker": {"settings": {"instance": "same"}}}, "'instance'"),
@@ -170,6 +173,12 @@ def test_sink_may_reach_the_ports_of_its_urls(urls, wanted):
     extra = {"extraEgress": [{"ports": [{"port": 3128}]}]}
     objects = render(changed(EVERYTHING, sink={"settings": urls}, networkPolicy=extra))
     assert ports(objects["NetworkPolicy", "sink"]["spec"]["egress"])[1:] == [[9093], wanted, [3128]]
+
+
+def test_forward_may_reach_its_receiver_and_turns_the_workers_output_on(everything):
+    assert ports(everything["NetworkPolicy", "forward"]["spec"]["egress"])[1:] == [[9093], [6661]]
+    assert environment(pod(everything, "worker"))["RADSECT_OUTBOUND"] == "true"
+    assert "RADSECT_OUTBOUND" not in environment(pod(render(LEAST), "worker"))
 
 
 def test_autoscaler_watches_the_workers_group_with_the_workers_login(everything):

@@ -18,11 +18,12 @@ from radsect.sandbox.broker import HOST
 from tests.helm import chart
 from tests.support import acls
 from tests.support.messages import oru
+from tests.support.receivers import Receiver
 from tests.support.running import Service, Topics, eventually, run
 from tests.support.senders import Sender
 
 IMAGE = (chart.ROOT / "Containerfile").read_text()
-COMPONENTS = ("worker", "gateway", "sink", "serve")
+COMPONENTS = ("worker", "gateway", "sink", "forward", "serve")
 USERS = (*COMPONENTS, "operator")
 PASSWORD = "a-long-enough-password"
 SECRETS = {
@@ -121,7 +122,8 @@ def release(guarded, tmp_path_factory):
     bundle.seal(shipped.files, "site-2", shipped.manifest.thresholds, {}).save(
         folder / "models/site-2"
     )
-    with ThreadingHTTPServer((HOST, 0), Fhir) as fhir:
+    with ThreadingHTTPServer((HOST, 0), Fhir) as fhir, Receiver(folder).start() as receiver:
+        receiver.answer(REFUSED="AE")
         fhir.seen = {}
         Thread(target=fhir.serve_forever, daemon=True).start()
         values = chart.changed(
@@ -134,6 +136,7 @@ def release(guarded, tmp_path_factory):
             brokers=[address],
             settings={"kafka_security": "SASL_PLAINTEXT", "kafka_mechanism": "PLAIN"},
             sink={"settings": {"fhir_url": f"http://{HOST}:{fhir.server_port}/fhir"}},
+            forward={"settings": {"receiver_host": HOST, "receiver_port": receiver.port}},
         )
         objects, pods = chart.render(values), {}
         try:
@@ -146,7 +149,9 @@ def release(guarded, tmp_path_factory):
                 for message in (oru(accession="KEPT"), oru(accession="REFUSED"), b"PID|1"):
                     sender.send(message)
             eventually(lambda: len(fhir.seen) == 2)
-            yield SimpleNamespace(objects=objects, pods=pods, seen=fhir.seen, topics=topics)
+            yield SimpleNamespace(
+                objects=objects, pods=pods, seen=fhir.seen, topics=topics, receiver=receiver
+            )
         finally:
             fhir.shutdown()
             for pod in pods.values():
@@ -166,6 +171,11 @@ def test_acls_allow_both_kinds_of_dead_letter(release):
     kafka = release.topics.settings
     assert len(release.topics.wait_for(kafka.dead_letter_topic, 1)) == 1
     assert len(release.topics.wait_for(kafka.sink_dead_letter_topic, 1)) == 1
+
+
+def test_forward_delivers_and_writes_its_dead_letters(release):
+    assert [one["OBR", 29] for one in release.receiver.received(1)] == ["^KEPT"]
+    assert len(release.topics.wait_for(release.topics.settings.forward_dead_letter_topic, 1)) == 1
 
 
 def test_acls_let_an_operator_trace_a_report(release, guarded):

@@ -53,6 +53,8 @@ class Receiver:
         if kind == "hapi":
             source = Path(__file__).with_name("Receive.java")
             self._line = [maven.java(), "-cp", maven.classpath(HAPI), source, str(self.port)]
+        elif kind == "bare":
+            self._line = [sys.executable, "-m", "benchmarks.receiver", str(self.port)]
         self._process = None
 
     def start(self):

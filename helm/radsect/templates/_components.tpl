@@ -16,6 +16,7 @@ what the chart knows of its command.
   "worker" (dict "command" "run" "loadsModel" true)
   "gateway" (dict "command" "mllp" "listens" (dict "name" "mllp" "port" 2575))
   "sink" (dict "command" "sink" "loadsModel" true)
+  "forward" (dict "command" "forward")
   "serve" (dict "command" "serve" "listens" (dict "name" "web" "port" 8080) "loadsModel" true)
 -}}
 {{- $enabled := dict -}}

@@ -40,6 +40,9 @@
 {{- $names := list $component.fullName $service (printf "%s.svc" $service) (printf "%s.svc.cluster.local" $service) -}}
 {{- $_ := set $settings "allowed_hosts" (concat $names ($settings.allowed_hosts | default list)) -}}
 {{- end -}}
+{{- if and (eq $component.name "worker") $root.Values.forward.enabled (not (hasKey $settings "outbound")) -}}
+{{- $_ := set $settings "outbound" true -}}
+{{- end -}}
 {{- with $settings.facilities -}}
 {{- $_ := set $settings "facilities" (toJson .) -}}
 {{- end -}}

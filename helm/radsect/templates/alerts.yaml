@@ -58,7 +58,7 @@ spec:
           annotations:
             summary: Connections to Kafka keep failing.
         - alert: RadsectLag
-          expr: sum by (component) (radsect_lag_records{ {{- $scope }}, component=~"worker|sink"}) > {{ toJson $limits.lagRecords }}
+          expr: sum by (component) (radsect_lag_records{ {{- $scope }}, component=~"worker|sink|forward"}) > {{ toJson $limits.lagRecords }}
           for: 10m
           labels: {{ $warn }}
           annotations:
@@ -131,5 +131,18 @@ spec:
           labels: {{ $page }}
           annotations:
             summary: A report was set aside, and is not on the FHIR server.
+        {{- end }}
+        {{- if $components.forward }}
+        - alert: RadsectForwardWaiting
+          expr: max(radsect_forward_waiting{ {{- $scope -}} }) == 1
+          for: 10m
+          labels: {{ $page }}
+          annotations:
+            summary: Reports are waiting for the MLLP receiver.
+        - alert: RadsectForwardRefused
+          expr: | {{- include "radsect.rose" (list (printf `radsect_forward_messages_total{%s, outcome="dead-letter"}` $scope) "outcome") | nindent 12 }}
+          labels: {{ $page }}
+          annotations:
+            summary: The MLLP receiver refused a report, and may still show an older version.
         {{- end }}
 {{- end }}

@@ -52,6 +52,10 @@ spec:
     - to: {{- toYaml $policy.fhirTo | nindent 8 }}
       ports: {{- include "radsect.tcpPorts" $ports | indent 8 }}
     {{- end }}
+    {{- if eq $name "forward" }}
+    - to: {{- toYaml $policy.receiverTo | nindent 8 }}
+      ports: {{- include "radsect.tcpPorts" (list (.settings.receiver_port | default 2575)) | indent 8 }}
+    {{- end }}
     {{- with $policy.extraEgress }}
     {{- toYaml . | nindent 4 }}
     {{- end }}

@@ -16,6 +16,9 @@
 {{- if and (eq $name "sink") (not .settings.fhir_url) }}
 {{- fail "set sink.settings.fhir_url to the FHIR server's base" }}
 {{- end }}
+{{- if and (eq $name "forward") (not .settings.receiver_host) }}
+{{- fail "set forward.settings.receiver_host to the MLLP receiver" }}
+{{- end }}
 {{- if and .listens $.Values.networkPolicy.enabled (ne .service.type "ClusterIP") (not .allowFrom) }}
 {{- fail (printf "the network policy would drop every client of this %s: list their addresses in %s.allowFrom" .service.type $name) }}
 {{- end }}
