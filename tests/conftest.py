@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 import radsect
 from radsect.sandbox import broker
+from tests.support.receivers import Receiver
 from tests.support.released import Release
 from tests.support.running import Service, Topics
 
@@ -54,6 +55,13 @@ def kafka():
 @pytest.fixture
 def topics(kafka):
     return Topics(kafka.address)
+
+
+@pytest.fixture
+def receiver(tmp_path):
+    """python-hl7's MLLP server."""
+    with Receiver(tmp_path).start() as running:
+        yield running
 
 
 @pytest.fixture

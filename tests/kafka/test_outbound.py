@@ -36,8 +36,8 @@ class Merge:
                     source, 1_772_640_000_000, one.key, one.value, [*one.headers, *headers]
                 )
                 name = versions.Key.of(arrival).family
-                before, version = versions.stored(self.entries[name]), versions.version_in(arrival)
-                step = families.take(before, arrival, name, version, router)
+                before = versions.stored(self.entries[name])
+                step = families.take(before, arrival, name, None, router)
                 self.entries[name] += [arrival, *step.state]
                 found += [x.value for x in step.outputs if x.topic == self.settings.outbound_topic]
         return list(map(Received, found))

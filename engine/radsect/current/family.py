@@ -74,7 +74,9 @@ def take(family: Family, version: Result) -> tuple[Family, list[Update]]:
         if time != report.version_time:
             result = result._replace(report=report._replace(version_time=time))
         listed = listing.of(after[report.id], before.get(report.id)) if report.id in after else []
-        updates.append(Update(result, changed, concerns, messages=listed, before=earlier.get(report.id)))
+        updates.append(
+            Update(result, changed, concerns, messages=listed, before=earlier.get(report.id))
+        )
     return Family(held, published), updates
 
 

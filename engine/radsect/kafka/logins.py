@@ -1,9 +1,7 @@
 """How a client proves itself to Kafka with SASL: by a password, an OAuth token or AWS's IAM."""
 
-import re
 import threading
 import time
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,10 +11,8 @@ from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from radsect.kafka.guards import Refused, Unreachable
 from radsect.kafka.settings import KafkaSettings
+from radsect.process import oauth
 
-# RFC 7628 separates its fields with control characters, so a token may hold none.
-_TOKEN = re.compile(r"[!-~]+")
-_RENEW_AT = 0.8  # Of a token's life.
 _UNSTATED_LIFE_SECONDS = 60
 _ANSWER_SECONDS = 5
 
@@ -45,14 +41,8 @@ class _File:
         self._path = path
 
     def token(self) -> str:
-        try:
-            token = self._path.read_text("utf-8-sig").strip()
-        except (OSError, UnicodeError) as error:
-            raise Unreachable(
-                f"--kafka-token-file cannot be read: {type(error).__name__}"
-            ) from None
-        if not _TOKEN.fullmatch(token):
-            raise Unreachable("--kafka-token-file must hold the token alone")
+        if not (token := oauth.token_in(self._path)):
+            raise Unreachable("--kafka-token-file cannot be read, or holds more than the token")
         return token
 
 
@@ -71,10 +61,10 @@ class _Grant:
         with self._lock:
             if time.monotonic() >= self._renew_at:
                 self._token, seconds = self._fetch()
-                self._renew_at = time.monotonic() + seconds * _RENEW_AT
+                self._renew_at = time.monotonic() + seconds
             return self._token
 
-    def _fetch(self) -> tuple[str, float]:
+    def _fetch(self) -> oauth.Grant:
         import httpx  # Only this login should wait for it.
 
         from radsect.process.http import Client
@@ -89,10 +79,8 @@ class _Grant:
             raise Unreachable(f"--kafka-token-url failed: {type(error).__name__}") from None
         if answer.status_code in (httpx.codes.BAD_REQUEST, httpx.codes.UNAUTHORIZED):
             raise Refused("--kafka-token-url refused --kafka-username, its password or the scope")
-        with suppress(ValueError, KeyError, TypeError):
-            grant = answer.json()
-            if _TOKEN.fullmatch(token := grant["access_token"]):
-                return token, float(grant.get("expires_in") or _UNSTATED_LIFE_SECONDS)
+        if grant := oauth.grant_in(answer.content, _UNSTATED_LIFE_SECONDS):
+            return grant
         raise Unreachable(f"--kafka-token-url answered {answer.status_code}, with no token")
 
 

@@ -69,53 +69,51 @@ def test_kills_lose_nothing_and_no_report_steps_back(engine, topics, start, tmp_
     assert topics.read(topics.settings.forward_dead_letter_topic) == []
 
 
-def test_ar_waits_and_ae_is_a_dead_letter_that_can_be_resent(engine, kafka, start, tmp_path):
+def test_ar_waits_and_ae_is_a_dead_letter_that_can_be_resent(engine, kafka, start, receiver):
     topics = running.Topics(kafka.address, partitions=1)
     letters = topics.settings.forward_dead_letter_topic
     busy, refused, outdated = (documents(engine, 1, name) for name in ("BUSY", "REFUSED", "OLD"))
     elsewhere = documents(engine, 1, facility="ELSEWHERE")
-    with Receiver(tmp_path).start() as receiver:
-        receiver.answer(BUSY0="AR", REFUSED0="AE", OLD0="AE")
-        topics.send([b"not HL7"], topic=topics.settings.outbound_topic)
-        write(topics, [*elsewhere, *refused[:2], outdated[0], *busy])
-        forwarder = start("forward", *receiver.arguments, "--senders", "general", env=topics.env)
-        eventually(
-            lambda: metrics(forwarder).get(("radsect_forward_failures_total", "rejected"), 0) > 1
-        )
-        assert (receiver.lines(), metrics(forwarder)[("radsect_forward_waiting",)]) == ([], 1)
-        found = topics.read(letters)
-        assert [one.headers["radsect-reason"] for one in found] == ["unreadable", *["refused"] * 3]
-        assert found[1].value.startswith(refused[0].data.decode())
-        assert "MSA|AE" in found[1].value
+    receiver.answer(BUSY0="AR", REFUSED0="AE", OLD0="AE")
+    topics.send([b"not HL7"], topic=topics.settings.outbound_topic)
+    write(topics, [*elsewhere, *refused[:2], outdated[0], *busy])
+    forwarder = start("forward", *receiver.arguments, "--senders", "general", env=topics.env)
+    eventually(
+        lambda: metrics(forwarder).get(("radsect_forward_failures_total", "rejected"), 0) > 1
+    )
+    assert (receiver.lines(), metrics(forwarder)[("radsect_forward_waiting",)]) == ([], 1)
+    found = topics.read(letters)
+    assert [one.headers["radsect-reason"] for one in found] == ["unreadable", *["refused"] * 3]
+    assert found[1].value.startswith(refused[0].data.decode())
+    assert "MSA|AE" in found[1].value
 
-        receiver.answer(REFUSED0="AE")
-        write(topics, outdated[1:])
-        assert statuses(receiver.received(5)) == {"BUSY0": "PFC", "OLD0": "FC"}
-        assert forwarder.wait_until_ready().stop() == 0
-        assert "P100" not in forwarder.log() + str([(x.key, x.headers) for x in found])
+    receiver.answer(REFUSED0="AE")
+    write(topics, outdated[1:])
+    assert statuses(receiver.received(5)) == {"BUSY0": "PFC", "OLD0": "FC"}
+    assert forwarder.wait_until_ready().stop() == 0
+    assert "P100" not in forwarder.log() + str([(x.key, x.headers) for x in found])
 
-        resend = ("forward", *receiver.arguments, "--resend")
-        assert running.run(*resend, env=topics.env).returncode == 1
-        receiver.answer()
-        assert [running.run(*resend, env=topics.env).returncode for _ in range(2)] == [0, 0]
-        assert [one.data for one in receiver.received()[5:]] == [refused[1].data]
+    resend = ("forward", *receiver.arguments, "--resend")
+    assert running.run(*resend, env=topics.env).returncode == 1
+    receiver.answer()
+    assert [running.run(*resend, env=topics.env).returncode for _ in range(2)] == [0, 0]
+    assert [one.data for one in receiver.received()[5:]] == [refused[1].data]
 
 
 def test_a_stale_resend_is_passed_over_and_a_lasting_ar_can_be_given_up(
-    engine, topics, start, tmp_path
+    engine, topics, start, receiver
 ):
     first, second, third = documents(engine, 1)
-    with Receiver(tmp_path).start() as receiver:
-        receiver.answer(A0="AR")
-        write(topics, [first])
-        start("forward", *receiver.arguments, "--most-rejections", 2, env=topics.env)
-        (letter,) = topics.wait_for(topics.settings.forward_dead_letter_topic, 1)
-        receiver.answer()
-        write(topics, [second])
-        # As `--resend` would write it, had it read the letters just before that.
-        place = f"{topics.settings.forward_dead_letter_topic}:{letter.partition}:{letter.offset}"
-        headers = [(DOCUMENT_HEADER, letter.key.encode()), ("radsect-resend-of", place.encode())]
-        with closing(clients.producer(topics.settings)) as producer:
-            producer.send(topics.settings.outbound_topic, first.data, letter.key.encode(), headers)
-        write(topics, [third])
-        assert statuses(receiver.received(2)) == {"A0": "FC"}
+    receiver.answer(A0="AR")
+    write(topics, [first])
+    start("forward", *receiver.arguments, "--most-rejections", 2, env=topics.env)
+    (letter,) = topics.wait_for(topics.settings.forward_dead_letter_topic, 1)
+    receiver.answer()
+    write(topics, [second])
+    # As `--resend` would write it, had it read the letters just before that.
+    place = f"{topics.settings.forward_dead_letter_topic}:{letter.partition}:{letter.offset}"
+    headers = [(DOCUMENT_HEADER, letter.key.encode()), ("radsect-resend-of", place.encode())]
+    with closing(clients.producer(topics.settings)) as producer:
+        producer.send(topics.settings.outbound_topic, first.data, letter.key.encode(), headers)
+    write(topics, [third])
+    assert statuses(receiver.received(2)) == {"A0": "FC"}

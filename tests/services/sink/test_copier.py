@@ -15,7 +15,7 @@ from radsect.kafka import clients
 from radsect.sandbox import broker
 from tests.services.sink.hospital import Hospital
 from tests.support import changes, histories, messages, running
-from tests.support.histories import NEGATIVE, POSITIVE
+from tests.support.histories import CLOT, NEGATIVE, POSITIVE
 from tests.support.resources import CLEAR, record
 from tests.support.running import eventually
 from tests.test_schemas import errors
@@ -41,9 +41,12 @@ def metric(sink, name):
 
 
 def test_two_hospitals_reports_are_found_each_under_its_own_patient(
-    topics, start, hapi, engine, client, tmp_path
+    topics, start, hapi, engine, client, tmp_path, receiver
 ):
-    """Both use one record number and accession, and the second's patient is registered late."""
+    """On HAPI and at an MLLP receiver.
+
+    Both use one record number and accession, and the second's patient is registered late.
+    """
     north, south = Hospital(engine, client), Hospital(engine, client)
     # The first names its system in PID-3.4, and the second has it in its settings.
     configured = {"patient": "P100^^^^MR", "facility": south.name}
@@ -59,9 +62,10 @@ def test_two_hospitals_reports_are_found_each_under_its_own_patient(
     sink_line = ("sink", "--fhir-url", hapi, "--link-seconds", 0.5, "--log-level", "debug")
     gateway, worker, sink = [
         start("mllp", "--port", port, env=topics.env),
-        start("run", "--facilities", facilities, env=topics.env),
+        start("run", "--outbound", "--facilities", facilities, env=topics.env),
         start(*sink_line, env=topics.env),
     ]
+    start("forward", *receiver.arguments, env=topics.env)
     gateway.wait_until_ready()
     sender = [Path(sys.executable).with_name("mllp_send"), "--port", str(port), "127.0.0.1"]
     done = subprocess.run([*sender, "--file", tmp_path / "feed.mllp"], capture_output=True)
@@ -79,6 +83,12 @@ def test_two_hospitals_reports_are_found_each_under_its_own_patient(
     assert charts[0][0]["meta"]["versionId"] == "3"
     logs = sink.log() + restarted.log()
     assert not any(word in logs for word in ("P100", "A100", north.oid, south.oid, "model_loaded"))
+
+    documents = {one["OBR", 3]: one for one in receiver.received(4)}.values()
+    assert {(x["MSH", 4], x["PID", 3], x["OBR", 25], CLOT in x.text) for x in documents} == {
+        (north.name, f"P100^^^{north.name}&{north.oid}&ISO^MR", "C", True),
+        (south.name, "P100^^^^MR", "F", False),
+    }
 
 
 def test_a_killed_sink_loses_and_doubles_nothing(topics, start, front, hospital, stored):

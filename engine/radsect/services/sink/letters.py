@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from kafka import KafkaProducer
 
-from radsect.errors import SetupError
 from radsect.kafka import clients, routing, topics
 from radsect.kafka.record import Output, Position, Record
 from radsect.kafka.routing import DETAIL_HEADER, MESSAGES_HEADER, REASON_HEADER, SOURCE_HEADER
@@ -63,12 +62,10 @@ class Postbox(NamedTuple):
 @contextmanager
 def postbox(settings: SinkSettings) -> Iterator[Postbox]:
     reports, refused = settings.current_topic, settings.sink_dead_letter_topic
-    sizes = topics.check(settings, [reports, refused])
-    if sizes[refused] < sizes[reports]:
-        raise SetupError(f"topic {refused} needs a max.message.bytes as large as {reports}'s")
-    producer = clients.producer(settings, batch_size=min(clients.BATCH_BYTES, sizes[refused] // 2))
+    largest = topics.check_dead_letters(settings, reports, refused)
+    producer = clients.producer(settings, batch_size=min(clients.BATCH_BYTES, largest // 2))
     try:
-        yield Postbox(producer, refused, sizes[refused])
+        yield Postbox(producer, refused, largest)
     finally:
         producer.close(timeout=1)
 

@@ -13,10 +13,10 @@ from joserfc import jwk
 from joserfc.errors import JoseError
 
 from radsect.errors import SetupError
+from radsect.process import oauth
 from radsect.services.sink.failures import LOGIN, Outage
-from radsect.services.sink.settings import TOKEN, SinkSettings
+from radsect.services.sink.settings import SinkSettings
 
-_RENEW_AT = 0.9  # Of a token's life.
 _REREAD_SECONDS = 1
 # SMART allows five minutes, and the server's clock may be behind ours.
 _ASSERTION_SECONDS = 240
@@ -66,9 +66,7 @@ class Login:
     def _read_file(self) -> None:
         """While the file is being replaced, the last token stands."""
         assert self._settings.fhir_token_file
-        with suppress(OSError, UnicodeError):
-            token = self._settings.fhir_token_file.read_text("utf-8-sig").strip()
-            self._token = token if TOKEN.fullmatch(token) else self._token
+        self._token = oauth.token_in(self._settings.fhir_token_file) or self._token
         self._renew_at = time.monotonic() + _REREAD_SECONDS
 
     def _fetch(self, client_auth: ClientAuth) -> None:
@@ -83,14 +81,9 @@ class Login:
             raise Outage.unanswered(LOGIN, error) from None
         if response.status_code != httpx.codes.OK:
             raise Outage.answered(LOGIN, response)
-        try:
-            grant = orjson.loads(response.content)
-            token, seconds = grant["access_token"], float(grant.get("expires_in") or "inf")
-            if not TOKEN.fullmatch(token):
-                raise ValueError
-        except (ValueError, KeyError, TypeError):
-            raise Outage("login: the answer holds no usable access_token") from None
-        self._token, self._renew_at = token, time.monotonic() + seconds * _RENEW_AT
+        if not (grant := oauth.grant_in(response.content, unstated_seconds=float("inf"))):
+            raise Outage("login: the answer holds no usable access_token")
+        self._token, self._renew_at = grant.token, time.monotonic() + grant.seconds
 
 
 def _client_auth(settings: SinkSettings) -> ClientAuth:

@@ -1,6 +1,5 @@
 """What `radsect sink` can be told, and the combinations that it refuses."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -15,13 +14,11 @@ from pydantic import (
 )
 
 from radsect.kafka.settings import GroupSettings
+from radsect.process.oauth import TOKEN
 from radsect.process.settings import ServiceSettings
 from radsect.process.tls import ClientTls, is_loopback
 from radsect.report import Part
 from radsect.site import CommaSeparated, KeyValuePairs
-
-#: What an HTTP header can carry after "Bearer ".
-TOKEN = re.compile(r"[!-~]+")
 
 
 class SinkSettings(ServiceSettings, GroupSettings):
