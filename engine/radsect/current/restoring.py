@@ -50,16 +50,12 @@ def merged(stored: Copy, incoming: Copy, read: Read) -> Copy:
     """
     if incoming.has_seen(stored):
         return incoming
-    if incoming.digests < stored.digests:
+    # A copy from release 0.1.0 has no passages and no embolism status, so it is read again.
+    if incoming.digests < stored.digests and stored.result.passages:
         return _with_context(stored, incoming.report)
     messages = list(_with_stand_ins(_messages(stored, incoming)))
-    reread = read([one.copy.message(one.entry) for one in messages])
-    taken = [_as_published(*pair) for pair in zip(messages, reread, strict=True)]
     spoke_over = any(entry.is_outdated for entry in (*stored.entries, *incoming.entries))
-    taken = [
-        _as_stand_in(version, spoke_over) if message.is_stand_in else version
-        for message, version in zip(messages, taken, strict=True)
-    ]
+    taken = list(_versions(messages, read, spoke_over))
     reasons = _OF_THE_MESSAGES & {*stored.result.review, *incoming.result.review}
     current = merge.in_this_order(versions.by_time(taken), incoming.report.id, reasons)
     if incoming.report.status in WITHDRAWN and not report_of(current.result).text:
@@ -136,10 +132,17 @@ def _with_stand_ins(messages: list[_Message]) -> Iterator[_Message]:
             yield message
 
 
-def _as_stand_in(version: Result, was_contradicted: bool) -> Result:
+def _versions(messages: list[_Message], read: Read, spoke_over: bool) -> Iterator[Result]:
+    reread = read([one.copy.message(one.entry) for one in messages])
+    for message, result in zip(messages, reread, strict=True):
+        version = _as_published(message, result)
+        yield _as_stand_in(version, spoke_over) if message.is_stand_in else version
+
+
+def _as_stand_in(version: Result, spoke_over: bool) -> Result:
     """A successor that spoke over an addendum said something new about an embolus."""
     statements = [
-        one._replace(assertions=()) if was_contradicted else one
+        one._replace(assertions=()) if spoke_over else one
         for one in version.reading.statements
         if one.role is not Role.ADDENDUM
     ]

@@ -48,6 +48,8 @@ def test_what_the_first_release_stored_is_merged_and_linked(hapi, hospital, deli
     assert "merged-version" in str(copy["extension"])
     hospital.edit(copy, meta=copy["meta"] | {"source": "urn:radsect:radsect.reports:0:7:0"})
     patient = hospital.add()
+    assert deliver(hapi, *hospital.records(old[-1])) == ["updated"]
+    assert said(*hospital.chart(patient)) == as_merged(hospital, *old)
 
     later = [hospital.sent(5, "A", NODULE, line="F"), hospital.sent(6, "F", "Viewed by Dr X.")]
     first, second = hospital.records(*later)

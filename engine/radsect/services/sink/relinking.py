@@ -15,6 +15,7 @@ from radsect.services.sink.server import Server
 
 # A server that never gets its patients may hold millions, so each turn reads only so far.
 _PAGES_A_TURN = 5
+_TURNS_AFTER_A_REFUSAL = 20
 
 
 class Relinker:
@@ -44,6 +45,8 @@ class Relinker:
                     self.take_turn()
             except (Outage, Refusal) as failure:
                 log.warning("relinking_failed", detail=failure.detail)
+                if isinstance(failure, Refusal) or failure.is_unsupported:
+                    self._ended.wait(_TURNS_AFTER_A_REFUSAL * self._seconds)
             except Exception as error:
                 # Not even a bug of ours may end the linking of other reports.
                 log.warning("relinking_failed", detail=f"{type(error).__name__} in radsect")
