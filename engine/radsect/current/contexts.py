@@ -57,14 +57,13 @@ def merged(report: Report, versions: Sequence[Report], standing: Sequence[Report
     for version in versions:
         if version.change is not Change.CANCELS_ORDER:
             report = updated(report, version)
-    is_signed = report.status in SIGNED
-    signed = [one for one in standing if not is_signed or _is_signed(one)]
+    signed = [one for one in standing if _speaks_for(report, one)]
     named = [name for one in reversed(signed) for name in one.context.radiologists]
     flags = [
         one.context.interpretation
         for one in standing
         # Unsigned text may raise the alarm on a signed report, but cannot call it off.
-        if one in signed or one.context.interpretation is Interpretation.CRITICAL
+        if _speaks_for(report, one) or one.context.interpretation is Interpretation.CRITICAL
     ]
     context = report.context._replace(
         radiologists=tuple(dict.fromkeys(named)) or report.context.radiologists,
@@ -73,7 +72,8 @@ def merged(report: Report, versions: Sequence[Report], standing: Sequence[Report
     return report._replace(context=context)
 
 
-def _is_signed(version: Report) -> bool:
+def _speaks_for(report: Report, version: Report) -> bool:
+    """Once a report is signed, only a signed version does."""
     # OBR-25 A is "partial" by itself, and an addendum once the report is signed.
     is_letter_a = version.change is Change.ADDS and version.status == "partial"
-    return version.status in SIGNED or is_letter_a
+    return report.status not in SIGNED or version.status in SIGNED or is_letter_a
