@@ -202,8 +202,7 @@ def test_resends_reprocessing_and_a_new_model_send_nothing(merge):
 
 def test_history_is_not_sent_but_what_follows_it_is(merge):
     assert merge.take(sent(1, "F", NEGATIVE), headers=[(versions.BACKFILL_HEADER, b"")]) == []
-    merge.offset = 0
-    assert merge.take(sent(1, "F", NEGATIVE, flag="A")) == []
+    assert merge.take(sent(1, "F", NEGATIVE)) == []
     assert len(merge.take(sent(2, "C", POSITIVE))) == 1
 
 

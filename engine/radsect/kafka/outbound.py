@@ -70,11 +70,9 @@ def _as_sent(report: Report) -> tuple[object, ...]:
 
 def _is_reread(before: Stored, arrival: Record, version: Result) -> bool:
     """Whether the merge has had this message, although new settings or code may read it anew."""
+    digest = _header(arrival, versions.MESSAGE_HEADER)
     for entry, known in zip(before.entries, before.family.versions, strict=True):
-        # A backfill knows where a message was, but not its bytes.
-        is_backfill = _header(entry, versions.BACKFILL_HEADER) is not None
-        name = routing.SOURCE_HEADER if is_backfill else versions.MESSAGE_HEADER
-        is_same_message = _header(entry, name) == _header(arrival, name)
+        is_same_message = _header(entry, versions.MESSAGE_HEADER) == digest
         is_same_exam = report_of(known).id == report_of(version).id
         if is_same_message and is_same_exam and known.published >= version.published:
             return True
