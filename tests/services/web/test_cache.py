@@ -130,6 +130,7 @@ def test_an_older_record_from_a_keys_former_partition_changes_nothing(engine):
         {"subject": {"identifier": {"value": "P1", "assigner": {"display": ["A"]}}}},
         {"code": {"text": {"a": 1}}},
         {"presentedForm": []},
+        {"effectiveDateTime": "2026-03-0x"},
     ],
 )
 def test_a_foreign_record_is_refused_and_leaves_the_report_as_it_was(engine, changes):

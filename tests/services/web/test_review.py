@@ -108,6 +108,18 @@ def test_a_form_files_nothing_that_its_reviewer_has_not_read(site, engine, facil
     assert live(site, before) == [(first, ("pleura",)), (second, ("other",))]
 
 
+def test_a_save_finds_the_right_one_of_two_like_sentences_that_have_moved(site, engine, facility):
+    sentences = [HEART, "It is unchanged.", LIVER, "It is unchanged.", LUNGS]
+    before = report(engine, sentences, facility)
+    publish(site.topics, before)
+    site.queue_with(facility, waiting=5)
+    form = site.form(address(before, 3))
+    publish(site.topics, report(engine, [EMBOLUS, *sentences], facility))
+    site.queue_with(facility, waiting=6)
+    assert site.post(address(before, 3), data=form | {"sections": "other"}).status_code == 303
+    assert corrections.read_all(site.topics.settings)[-1].before == LIVER
+
+
 def test_released_records_show_and_a_save_leaves_none_that_disagree(
     site, engine, released, facility
 ):

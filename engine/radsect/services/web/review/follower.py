@@ -69,12 +69,12 @@ class Follower:
         topic = self._settings.corrections_topic
         partitions = [TopicPartition(*one) for one in self._positions if one.topic == topic]
         try:
-            with closing(
-                clients.consumer(self._settings, bootstrap_timeout_ms=_ANSWER_MS)
-            ) as asker:
-                return self.wait_for(asker.end_offsets(partitions, _ANSWER_MS))
+            consumer = clients.consumer(self._settings, bootstrap_timeout_ms=_ANSWER_MS)
+            with closing(consumer):
+                ends = consumer.end_offsets(partitions, _ANSWER_MS)
         except errors.KafkaError:
             return False
+        return self.wait_for(ends)
 
     def wait_for(self, offsets: Mapping[Partition, int]) -> bool:
         """Whether the cache soon holds everything before these offsets."""

@@ -1,8 +1,8 @@
 """The queue, and the search."""
 
-import asyncio
 from typing import Any
 
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -63,7 +63,7 @@ async def find(desk: Desk, request: Request) -> Response:
     """
     desk.admit(request)
     name = (await guard.form(request, _FORM_BYTES)).get("name", "").strip()
-    reports = await asyncio.to_thread(desk.index.find, name, 2)
+    reports = await run_in_threadpool(desk.index.find, name, 2)
     if len(reports) < 2:
         guard.record("reports_found", request, report_ids=[report.id for report in reports])
         return go_to(request, tasks.address(reports[0].id) if reports else "/found")

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from datetime import tzinfo
 from typing import Any, NamedTuple
 
 from starlette.requests import Request
@@ -82,7 +83,7 @@ def page(
     reviewer, view = desk.admit(request), View.of(request)
     guard.record("report_opened", request, report_id=case.report.id)
     start = sentence.start if sentence else WHOLE
-    address = tasks.address(case.report.id, start)
+    address, zone = tasks.address(case.report.id, start), desk.settings.timezone
     desk.claims.take_first(reviewer, [address])
     merged = history.current_of(case.report.id, desk.follower.cache.family(case.report.id))
     decision, task = case.decision_at(start), case.tasks.get(start)
@@ -98,12 +99,13 @@ def page(
         "sentence.html" if sentence else "status.html",
         unsaved.status if unsaved else 200,
         case=case,
-        article=as_html.article(case.result, _reviewing(case, sentence, view)),
+        article=as_html.article(case.result, _reviewing(case, sentence, view, zone)),
         history=history.entries(merged) if merged else [],
         address=address,
         about=about(case, sentence),
+        context=contexts(case).get(start, ""),
         replaces=fingerprint(decision),
-        note=note(case, decision),
+        note=note(case, decision, zone),
         holder=desk.claims.held_by_others(reviewer).get(address),
         skip_to=view.link_to(task.place.just_after()) if task else view.link("/queue/next"),
         is_task=task is not None,
@@ -142,17 +144,19 @@ def _status_form(
     }
 
 
-def _reviewing(case: Case, sentence: Sentence | None, view: View) -> as_html.Reviewing:
+def _reviewing(
+    case: Case, sentence: Sentence | None, view: View, zone: tzinfo
+) -> as_html.Reviewing:
     return as_html.Reviewing(
         link=lambda one: view.link(tasks.address(case.report.id, one.start)),
         current=sentence,
-        notes={start: note(case, case.decision_at(start)) for start in case.on_sentences},
-        status_note=note(case, case.status_decision),
+        notes={start: note(case, case.decision_at(start), zone) for start in case.on_sentences},
+        status_note=note(case, case.status_decision, zone),
         settled_as="" if case.waiting() else "Reviewed" if case.tasks else "Note",
     )
 
 
-def note(case: Case, decision: Decision | None) -> str:
+def note(case: Case, decision: Decision | None, zone: tzinfo) -> str:
     """What was decided, by whom and when."""
     if decision is None:
         return ""
@@ -162,7 +166,7 @@ def note(case: Case, decision: Decision | None) -> str:
         chosen = as_html.in_words(decision.embolism)
     verdict = "Confirmed as" if decision.confirms else "Corrected to"
     is_outdated = isinstance(decision, StatusCorrection) and not case.status_decision
-    time = as_html.with_zone(decision.reviewed_at.isoformat())
+    time = as_html.with_zone(decision.reviewed_at.astimezone(zone).isoformat())
     return f"{verdict} {chosen} by {decision.reviewer}, {time}" + (
         ", on an earlier version" if is_outdated else ""
     )
@@ -173,6 +177,16 @@ def about(case: Case, sentence: Sentence | None) -> str:
     if sentence:
         return _digest(sentence.labelled)
     return _digest(f"{case.report.text}{case.reasons()}")
+
+
+def contexts(case: Case) -> dict[int, str]:
+    """By `start`: stands for a sentence's neighbours, which tell it from one of the same words."""
+    sentences = case.result.sentences
+    texts = ["", *[one.text for one in sentences], ""]
+    return {
+        sentence.start: _digest(f"{texts[number]}\n{texts[number + 2]}")
+        for number, sentence in enumerate(sentences)
+    }
 
 
 def fingerprint(decision: Decision | None) -> str:

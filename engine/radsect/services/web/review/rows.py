@@ -1,5 +1,6 @@
 """What the cache lists of a report, so that the queue, search and overview need not open it."""
 
+from datetime import date
 from typing import NamedTuple
 
 from radsect.formats import as_html
@@ -70,7 +71,7 @@ def of(case: Case, family: str) -> Rows:
         family=family,
         folded_accession=report.accession.casefold(),
         folded_patient_id=report.patient_id.casefold(),
-        day=time[:_DATE_LENGTH] if len(time) >= _DATE_LENGTH else "",
+        day=_day(time),
         flagged=bool(case.tasks),
         reviewed=len(standing),
         overruled=sum(not decision.confirms for decision in standing),
@@ -82,3 +83,8 @@ def of(case: Case, family: str) -> Rows:
     if not all(0 <= sentence.start <= len(report.text) for sentence in result.sentences):
         raise ValueError("a sentence lies outside the text")
     return Rows(listed, waiting)
+
+
+def _day(time: str) -> str:
+    """Empty for a time that names only a year or a month."""
+    return date.fromisoformat(time[:_DATE_LENGTH]).isoformat() if len(time) >= _DATE_LENGTH else ""

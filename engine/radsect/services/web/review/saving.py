@@ -1,11 +1,11 @@
 """Saves a decision, unless it would replace one that its reviewer has not seen."""
 
-import asyncio
 import re
 import threading
 from itertools import count
 
 from kafka.errors import KafkaError
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import QueryParams
 from starlette.requests import Request
 from starlette.responses import Response
@@ -22,6 +22,7 @@ from radsect.services.web.review.tasks import WHOLE, Case
 
 _FORM_BYTES = 1 << 20
 _SPAN = re.compile(r"([0-9]{1,9})-([0-9]{1,9})")
+_TRY_AGAIN = "Your choice is kept, so try again."
 #: Saves on one report take turns.
 _TURNS = [threading.Lock() for _ in range(64)]
 
@@ -34,7 +35,7 @@ class _Refused(Exception):
 async def save(desk: Desk, request: Request) -> Response:
     desk.admit(request)
     form = await guard.form(request, _FORM_BYTES)
-    return await asyncio.to_thread(_save, desk, request, form)
+    return await run_in_threadpool(_save, desk, request, form)
 
 
 def _save(desk: Desk, request: Request, form: QueryParams) -> Response:
@@ -51,7 +52,7 @@ def _save(desk: Desk, request: Request, form: QueryParams) -> Response:
         start = sentence.start if sentence else WHOLE
         try:
             if not is_up_to_date:
-                raise _Refused(503, "Kafka is not answering. Your choice is kept, so try again.")
+                raise _Refused(503, f"Kafka is not answering. {_TRY_AGAIN}")
             if sentence:
                 decision: Decision = _on_sentence(case, sentence, form, request.user)
             else:
@@ -73,9 +74,12 @@ def _save(desk: Desk, request: Request, form: QueryParams) -> Response:
 
 
 def _sentence_meant(case: Case, start: int, form: QueryParams) -> Sentence | None:
-    """The one that the form showed, wherever it now stands."""
+    """The one that the form showed, wherever it now stands. None if that cannot be told."""
     sentences = case.result.sentences
     same = [one for one in sentences if report_page.about(case, one) == form.get("about")]
+    if len(same) > 1:
+        contexts = report_page.contexts(case)
+        same = [one for one in same if contexts[one.start] == form.get("context")]
     return min(same, key=lambda one: abs(one.start - start), default=None)
 
 
@@ -112,15 +116,14 @@ def _write(desk: Desk, case: Case, start: int, decision: Decision, replaces: str
         # A form that is sent again, because its answer was lost, meets its own decision.
         if decision.model_copy(update={"reviewed_at": standing.reviewed_at}) == standing:
             return
-        cause = f"Another decision came first: {report_page.note(case, standing)}."
+        zone = desk.settings.timezone
+        cause = f"Another decision came first: {report_page.note(case, standing, zone)}."
         raise _Refused(409, cause, is_conflict=True)
     overruled = [one.key for one in case.on_sentences.get(start, [])[1:]]
     try:
         position = corrections.write(desk.settings, decision, overruled)
     except KafkaError:
-        raise _Refused(
-            503, "Kafka did not confirm it. Your choice is kept, so try again."
-        ) from None
+        raise _Refused(503, f"Kafka did not confirm it. {_TRY_AGAIN}") from None
     desk.follower.wait_for({position.topic_partition: position.offset + 1})
 
 
