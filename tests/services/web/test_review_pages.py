@@ -262,7 +262,8 @@ def test_a_correction_teaches_a_new_model(page, engine, topics, start, tmp_path)
     candidate, retrained = tmp_path / "candidate", tmp_path / "bundle"
     for line in (
         ("train", "--corrections", "--epochs", 2, "--out", candidate),
-        ("export", candidate, "--out", retrained, "--version", "site-1"),
+        # So short a training may not pass the gate, which has tests of its own.
+        ("export", candidate, "--out", retrained, "--version", "site-1", "--force"),
     ):
         done = running.run(*line, env=topics.env)
         assert done.returncode == 0, (done.stdout + done.stderr).decode()
