@@ -20,6 +20,8 @@ _COMMANDS = {
     "forward": ("radsect.services.forward.command", "Send structured reports on over MLLP."),
     "dead-letters": ("radsect.commands.dead_letters", "List or resend rejected messages."),
     "trace": ("radsect.commands.trace", "Show what became of a report."),
+    "erase": ("radsect.commands.erase", "Erase a patient's or an accession's reports."),
+    "backfill": ("radsect.commands.backfill", "Fill the current topic from earlier input."),
     "check": ("radsect.commands.check", "Explain where a message departs from HL7."),
     "serve": ("radsect.services.web.command", "Serve the HTTP API and the review page."),
     "passwords": ("radsect.services.web.users", "Hash or set the passwords of a users file."),

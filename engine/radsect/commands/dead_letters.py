@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 import click
@@ -23,6 +23,13 @@ from radsect.process.options import command
 _AGO = re.compile(r"(\d{1,5})([mhd])")
 _UNITS = {"m": "minutes", "h": "hours", "d": "days"}
 _TIME = "A time such as 2026-03-04T09:00, or an age such as 90m, 12h or 7d."
+
+
+class _Row(NamedTuple):
+    time: datetime
+    identity: letters.Identity
+    reason: str
+    written: bytes
 
 
 def _filters(function: Callable[..., None]) -> Callable[..., None]:
@@ -71,8 +78,11 @@ def _selected(
 @_filters
 @click.option("--json", "as_json", is_flag=True, help="Write a line of JSON for each.")
 @click.option("--messages", is_flag=True, help="Write the messages themselves: patient data.")
-def list_letters(settings: ListSettings, as_json: bool, messages: bool, **filters: Any) -> None:
-    """List dead letters, oldest first."""
+@click.option("--all", "with_cured", is_flag=True, help="Also those that have been cured.")
+def list_letters(
+    settings: ListSettings, as_json: bool, messages: bool, with_cured: bool, **filters: Any
+) -> None:
+    """List the dead letters that are still to be dealt with, oldest first."""
     if as_json and messages:
         raise click.UsageError("Choose --json or --messages.")
     rows = []
@@ -91,11 +101,13 @@ def list_letters(settings: ListSettings, as_json: bool, messages: bool, **filter
             written = orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE)
         else:
             written = "{time}  {source}  {reason}  {bytes} bytes  {detail}\n".format(**row).encode()
-        rows.append((letter.time, letter.reason, written))
-    rows.sort(key=lambda row: row[0])
-    for _, _, written in rows:
-        click.echo(written, nl=False)
-    _count(Counter(reason for _, reason, _ in rows))
+        rows.append(_Row(letter.time, letter.identity, letter.reason, written))
+    rows.sort(key=lambda row: row.time)
+    cured = set() if with_cured else letters.cured(settings, {x.identity: x.time for x in rows})
+    rows = [row for row in rows if row.identity not in cured]
+    for shown in rows:
+        click.echo(shown.written, nl=False)
+    _count(Counter(shown.reason for shown in rows))
 
 
 @command(ReplaySettings)

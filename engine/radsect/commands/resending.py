@@ -1,25 +1,21 @@
-"""Puts dead letters back on the input topic: each once, and never over a newer version."""
+"""Puts dead letters back on the input topic: each once, and only if it would change a report."""
 
-import hashlib
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, suppress
-from datetime import datetime
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
-import click
-import orjson
 from kafka import KafkaProducer, errors
 
 from radsect import batching, keys
-from radsect.current import resources
-from radsect.errors import SetupError
-from radsect.formats import fhir
-from radsect.formats.fhir import Json
-from radsect.kafka import clients, reports, routing, scans
+from radsect.current import erasing, family, identity
+from radsect.current.versions import report_of
+from radsect.errors import Rejection, SetupError
+from radsect.kafka import clients, letters, routing, topics, versions
 from radsect.kafka.letters import REPLAY_HEADER, Letter
-from radsect.kafka.record import Position, Record
+from radsect.kafka.record import Position
 from radsect.kafka.settings import KafkaSettings
+from radsect.report import Result
 from radsect.services import weights
 
 if TYPE_CHECKING:
@@ -35,6 +31,7 @@ class Resend(StrEnum):
     WOULD_SEND = "would-send"
     ALREADY_SENT = "already-sent"
     SUPERSEDED = "superseded"
+    ERASED = "erased"
     INCOMPLETE = "incomplete"
     TOO_LARGE = "too-large"
 
@@ -47,31 +44,26 @@ def resend(
     dry_run: bool,
 ) -> Iterator[tuple[Letter, Resend, str]]:
     """Each letter's outcome, and its new position, as soon as Kafka has it."""
-    # The reports are made again when their turn comes, because all of them may not fit in memory.
-    ids = {report["id"] for letter in chosen for report in _reports(letter.message, pipeline)}
-    sent = {} if force else _sent_before(settings)
-    published = _Published(settings, ids)
-    if published.passed_over:
-        count, topic = published.passed_over, settings.reports_topic
-        click.echo(f"Records on {topic} that were passed over as unreadable: {count}", err=True)
     try:
+        # The results are made again when their turn comes, because all may not fit in memory.
+        known = _Families(settings, (x for one in chosen for x in _results(one, pipeline)))
+        sent = {} if force else letters.replays(settings, min(one.time for one in chosen))
         # A refused record would leave a gap in an idempotent producer's sequence, and stop the
         # rest. Sending one at a time keeps the order, and a double is harmless.
         with closing(clients.producer(settings, enable_idempotence=False)) as producer:
             for letter in chosen:
-                own = _reports(letter.message, pipeline)
-                identity = _identity(str(letter.source), letter.message)
+                verdict = known.take(_results(letter, pipeline)) if letter.whole else None
                 if not letter.whole:
                     yield letter, Resend.INCOMPLETE, ""
-                elif identity in sent:
-                    yield letter, Resend.ALREADY_SENT, sent[identity]
-                elif not (force or published.admit(own, letter.time)):
-                    yield letter, Resend.SUPERSEDED, ""
+                elif letter.identity in sent:
+                    yield letter, Resend.ALREADY_SENT, sent[letter.identity]
+                elif verdict is Resend.ERASED or (verdict and not force):
+                    yield letter, verdict, ""
                 elif dry_run:
-                    sent[identity] = ""
+                    sent[letter.identity] = ""
                     yield letter, Resend.WOULD_SEND, ""
                 elif place := _send(producer, letter, settings):
-                    sent[identity] = place
+                    sent[letter.identity] = place
                     yield letter, Resend.SENT, place
                 else:
                     yield letter, Resend.TOO_LARGE, ""
@@ -80,56 +72,45 @@ def resend(
         raise SetupError(problem) from None
 
 
-def _identity(source: str, message: bytes) -> tuple[str, bytes]:
-    # One record can hold several rejected messages.
-    return source, hashlib.sha256(message).digest()
-
-
-def _sent_before(settings: KafkaSettings) -> dict[tuple[str, bytes], str]:
-    """The input topic is the only record of what was replayed, so the two cannot disagree."""
-    return {
-        _identity(source, record.value or b""): str(record.position)
-        for record in scans.scan(settings, [settings.input_topic])
-        if (source := record.header(REPLAY_HEADER))
-    }
-
-
-def _reports(message: bytes, pipeline: "Pipeline") -> Iterator[Json]:
-    """What the worker would publish for a message."""
-    inputs = [taken for _, taken in routing.messages(message)]
+def _results(letter: Letter, pipeline: "Pipeline") -> Iterator[Result]:
+    """What the worker would make of a letter."""
+    inputs = [taken for _, taken in routing.messages(letter.message)]
     for batch in batching.batches(inputs, weights.of_input):
         for results in pipeline.process(batch):
-            yield from (orjson.loads(fhir.diagnostic_report(r)) for r in results if r.published)
+            yield from results
 
 
-class _Published:
-    """Some reports as their consumers have them now, and when each last changed."""
+class _Families:
+    """Some families as the merge has them, and as the letters so far would leave them."""
 
-    def __init__(self, settings: KafkaSettings, ids: set[str]) -> None:
-        self._reports: dict[str, tuple[Json, datetime]] = {}
-        self.passed_over = 0
-        wanted = {report_id.encode() for report_id in ids}
-        for record in scans.scan(settings, [settings.reports_topic]) if ids else ():
-            if record.key in wanted and record.value:
-                self._take(record)
+    def __init__(self, settings: KafkaSettings, results: Iterator[Result]) -> None:
+        found = filter(None, map(family.version_in, results))
+        names = {identity.family_key(report_of(version)) for version in found}
+        has_state = topics.existing(settings, [settings.versions_topic])
+        self._stored = versions.read(settings, names) if has_state else {}
 
-    def _take(self, record: Record) -> None:
-        with suppress(*reports.MISSHAPEN):
-            if found := reports.parse(record):
-                self.admit([found.resource], record.time)
-                return
-        self.passed_over += 1
+    def take(self, results: Iterator[Result]) -> Resend | None:
+        """Why none of a letter's results would be news, if it has any and that is so."""
+        verdicts = {
+            self._take(version) for version in filter(None, map(family.version_in, results))
+        }
+        if not verdicts or None in verdicts:
+            return None
+        return Resend.ERASED if Resend.ERASED in verdicts else Resend.SUPERSEDED
 
-    def admit(self, incoming: Iterable[Json], time: datetime) -> bool:
-        """Takes in one message's reports, unless none of them would be news."""
-        news = []
-        for report in incoming:
-            stored, stored_at = self._reports.get(report["id"], (None, time))
-            updated = resources.update(stored, report, behind=time < stored_at)
-            news.append(bool(updated))
-            if updated:
-                self._reports[report["id"]] = updated, max(time, stored_at)
-        return any(news) or not news
+    def _take(self, version: Result) -> Resend | None:
+        name = identity.family_key(report_of(version))
+        before = self._stored.get(name, versions.Stored())
+        if erasing.is_erased(version, before.erased):
+            return Resend.ERASED
+        try:
+            after, updates = family.take(before.family, version)
+        except Rejection:
+            return None
+        self._stored[name] = before._replace(family=after)
+        # A cancellation that finds no report still withdraws one that comes later.
+        is_kept_for_later = not version.published and after is not before.family
+        return None if updates or is_kept_for_later else Resend.SUPERSEDED
 
 
 def _send(producer: KafkaProducer, letter: Letter, settings: KafkaSettings) -> str:

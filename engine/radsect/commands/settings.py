@@ -39,3 +39,12 @@ class ReplaySettings(ListSettings, ModelSettings):
 
 class TraceSettings(LocalZone, KafkaSettings, Site):
     group: str = Field("radsect", min_length=1, description="The workers' consumer group.")
+
+
+class BackfillSettings(KafkaSettings, ModelSettings):
+    group: str = Field("radsect", min_length=1, description="The workers' consumer group.")
+
+
+class EraseSettings(LocalZone, KafkaSettings, Site):
+    fhir_url: str = ""
+    wait_seconds: float = Field(60, ge=0, description="How long to wait for the workers.")

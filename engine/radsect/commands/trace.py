@@ -1,9 +1,8 @@
 """`radsect trace`: what became of each version of a report."""
 
-import re
 import sys
 from collections import defaultdict
-from contextlib import closing
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -11,18 +10,21 @@ from typing import Any
 import click
 import orjson
 
-from radsect import hl7
+from radsect import hl7, terminal
+from radsect.commands import finding
+from radsect.commands.finding import Wanted
 from radsect.commands.settings import TraceSettings
+from radsect.current import erasing, merge
+from radsect.current.merge import Current, Step
+from radsect.current.versions import report_of
 from radsect.errors import Rejection
-from radsect.kafka import clients, letters, routing, scans
-from radsect.kafka import reports as published
+from radsect.kafka import letters, routing, scans
 from radsect.kafka.record import Position, Record
+from radsect.kafka.versions import Entry
 from radsect.oru import reports
 from radsect.process import logs
 from radsect.process.options import command
-from radsect.report import Outcome, Report
-
-_ORDER_SEGMENT = re.compile(rb"(?:OBR|ORC|TXA)[^\w\s][^\r\n]*", re.IGNORECASE)
+from radsect.report import Outcome, Report, Result
 
 
 @dataclass(slots=True)
@@ -34,36 +36,43 @@ class _Version:
     replay_of: str = ""
     #: Each has an outcome, and what is known of the report and of where it went.
     events: list[dict[str, Any]] = field(default_factory=list)
+    #: The reports that it is merged into: what it did to each, and how that stands now.
+    reports: list[dict[str, Any]] = field(default_factory=list)
 
 
 @command(TraceSettings)
-@click.argument("accession")
+@click.argument("accession", required=False)
+@click.option("--patient", help="A patient id, in place of ACCESSION.")
 @click.option("--json", "as_json", is_flag=True, help="Write a line of JSON for each version.")
-def trace(settings: TraceSettings, accession: str, as_json: bool) -> None:
-    """Show each version of ACCESSION that was received, its outcome and where it went.
+def trace(
+    settings: TraceSettings, accession: str | None, patient: str | None, as_json: bool
+) -> None:
+    """Show each version of ACCESSION that was received, where it went, and the report as it stands.
 
     Exits 1 if the topics hold nothing about it.
     """
-    if not accession.strip():
-        raise click.UsageError("ACCESSION is empty.")
+    wanted = Wanted.given(accession, patient)
     logs.configure("error")
-    found = _Search(settings, accession.strip()).versions()
-    for source, version in found:
-        row = {"source": str(source), **_plain(version, settings)}
+    search = _Search(settings, wanted)
+    rows = [{"source": str(source), **_plain(one, settings)} for source, one in search.versions()]
+    for row in rows:
         click.echo(orjson.dumps(row) if as_json else _described(row))
-    if not found:
-        click.echo("The topics hold nothing with that accession. It may have expired.", err=True)
+    for current in () if as_json else search.reports:
+        click.echo("\n".join(map(terminal.printable, _summary(current))))
+    if not rows:
+        what = "accession (a patient id needs --patient)" if wanted.accession else "patient id"
+        click.echo(f"The topics hold nothing with that {what}. It may have expired.", err=True)
         sys.exit(1)
 
 
 class _Search:
-    def __init__(self, settings: TraceSettings, accession: str) -> None:
+    def __init__(self, settings: TraceSettings, wanted: Wanted) -> None:
         self._settings = settings
-        self._accession = accession
-        # Letters and digits are the same in every escape and character set.
-        self._clue = max(re.findall(rb"[A-Za-z0-9]*", accession.encode()), key=len)
-        self._whole = re.compile(rb"(?<![\w.-])%s(?![\w.-])" % re.escape(accession.encode()))
+        self._wanted = wanted
+        self._clue = wanted.clue
         self._found: defaultdict[Position, _Version] = defaultdict(_Version)
+        self._sent: list[tuple[Position, Report]] = []
+        self.reports: list[Current] = []
 
     def versions(self) -> list[tuple[Position, _Version]]:
         # In this order, a record that a worker commits meanwhile is never taken for lost.
@@ -72,7 +81,7 @@ class _Search:
         )
         self._read_outputs()
         for letter in letters.read(self._settings):
-            if self._readings(letter.message):
+            if self._readings(letter.message, letter.source):
                 event = _event(Outcome.REJECTED, reason=letter.reason, detail=letter.detail)
                 event |= {"time": letter.time, "topic": self._settings.dead_letter_topic}
                 self._found[letter.source].events.append(event)
@@ -80,42 +89,59 @@ class _Search:
             self._read_input(
                 record, record.position.offset < committed.get(record.position.topic_partition, 0)
             )
+        self._read_families()
         for version in self._found.values():
             version.events.sort(key=lambda event: event.get("time") or version.received or 0)
         return sorted(self._found.items(), key=_as_received)
 
     def _read_outputs(self) -> None:
         settings = self._settings
-        topics = [settings.reports_topic, settings.pulmonary_arteries_topic]
         refused = settings.sink_dead_letter_topic
-        with closing(clients.admin(settings)) as admin:
-            # Only a site that runs the sink has this one.
-            topics += {refused} & set(admin.list_topics())
-        for record in scans.scan(settings, topics):
-            if self._clue not in (record.value or b""):
-                continue
-            if not (found := published.parse(record)):
-                continue  # Another producer's record.
-            result = found.result
-            if result.report and result.report.accession == self._accession:
-                event = _event(
-                    "refused-by-fhir-server"
-                    if record.position.topic == refused
-                    else result.outcome,
-                    result.report,
-                    model=result.model and result.model.version,
-                    reason=record.header(routing.REASON_HEADER),
-                    detail=record.header(routing.DETAIL_HEADER),
-                    time=record.time,
-                    held_back=record.is_held_back or None,
-                    **record.position._asdict(),
-                )
-                source = Position.parse(record.header(routing.SOURCE_HEADER)) or record.position
-                self._found[source].events.append(event)
+        names = [settings.reports_topic, settings.current_topic, settings.pulmonary_arteries_topic]
+        for record, result in finding.resources(settings, [*names, refused], self._wanted):
+            event = _event(
+                "refused-by-fhir-server" if record.position.topic == refused else result.outcome,
+                result.report,
+                model=result.model and result.model.version,
+                change=record.header(routing.CHANGE_HEADER),
+                reason=record.header(routing.REASON_HEADER),
+                detail=record.header(routing.DETAIL_HEADER),
+                time=record.time,
+                held_back=record.is_held_back or None,
+                **record.position._asdict(),
+            )
+            self._found[routing.source_of(record)].events.append(event)
+            self._sent.append((routing.source_of(record), report_of(result)))
+
+    def _read_families(self) -> None:
+        seen = [report for _, report in self._sent]
+        families = finding.families(self._settings, self._wanted, seen)
+        for stored in families.values():
+            records = {
+                id(x): y for x, y in zip(stored.family.versions, stored.entries, strict=True)
+            }
+            for current in merge.reports(stored.family.versions):
+                if any(self._wanted.matches(report_of(step.version)) for step in current.history):
+                    self.reports.append(current)
+                    for step in current.history:
+                        self._note_step(records[id(step.version)], step, current.result)
+        erased = {mark for stored in families.values() for mark in stored.erased}
+        for source in {source for source, report in self._sent if erasing.mark(report) in erased}:
+            version = self._found[source]
+            version.events.append(_event("erased", time=version.received or _first_time(version)))
+
+    def _note_step(self, record: Entry, step: Step, result: Result) -> None:
+        assert isinstance(record, Record)
+        version, report = self._found[routing.source_of(record)], report_of(result)
+        if not version.events:
+            sent = report_of(step.version)
+            version.events.append(_event(step.version.outcome, sent, time=record.time))
+        now = {"status": report.status, "embolism": result.embolism, "review": result.review}
+        version.reports.append({"id": report.id, "effect": step.effect, "current": now})
 
     def _read_input(self, record: Record, is_done: bool) -> None:
         source = record.position
-        readings = self._readings(record.value or b"")
+        readings = self._readings(record.value or b"", source)
         if not (readings or source in self._found):
             return
         version = self._found[source]
@@ -130,25 +156,22 @@ class _Search:
                     event["outcome"] = "no-output"
                 version.events.append(event)
 
-    def _readings(self, value: bytes) -> list[tuple[str, dict[str, Any]]]:
-        """The control id and our own reading of whatever in a record concerns the accession."""
+    def _readings(self, value: bytes, source: Position) -> list[tuple[str, dict[str, Any]]]:
+        """The control id and our own reading of whatever in a record is wanted."""
         if self._clue not in value:
             return []
         found = []
         for original, taken in routing.messages(value):
             message = taken if isinstance(taken, bytes) else b""
             read = reports.read(message, self._settings)
-            own = [r for r in read if isinstance(r, Report) and r.accession == self._accession]
+            own = [r for r in read if isinstance(r, Report) and self._wanted.matches(r)]
+            self._sent += [(source, report) for report in own]
             events = [_event("", report) for report in own]
             refusals = [item for item in read if not isinstance(item, Report)]
-            if refusals and not own and self._is_named(original):
+            if refusals and not own and self._wanted.is_named_in(original):
                 events = [_event(refusals[0].outcome, reason=refusals[0].reason)]
             found += [(_control_id(message), event) for event in events]
         return found
-
-    def _is_named(self, message: bytes) -> bool:
-        """Whether a message that gives no report has the accession anywhere in an order."""
-        return any(self._whole.search(line[0]) for line in _ORDER_SEGMENT.finditer(message))
 
 
 def _event(outcome: str, report: Report | None = None, **facts: object) -> dict[str, Any]:
@@ -165,9 +188,14 @@ def _control_id(message: bytes) -> str:
         return ""
 
 
+def _first_time(version: _Version) -> datetime:
+    time: datetime = version.events[0]["time"]
+    return time
+
+
 def _as_received(entry: tuple[Position, _Version]) -> tuple[datetime, Position]:
     source, version = entry
-    return version.received or version.events[0]["time"], source
+    return version.received or _first_time(version), source
 
 
 def _plain(version: _Version, settings: TraceSettings) -> dict[str, Any]:
@@ -179,6 +207,7 @@ def _plain(version: _Version, settings: TraceSettings) -> dict[str, Any]:
         "control_id": version.control_id or None,
         "replay_of": version.replay_of or None,
         "events": [event | {"time": shown(event.get("time"))} for event in version.events],
+        "reports": version.reports,
     }
 
 
@@ -192,8 +221,22 @@ def _described(row: dict[str, Any]) -> str:
         place = ":".join(
             str(event[key]) for key in ("topic", "partition", "offset") if key in event
         )
-        words = [event.get(key) for key in ("outcome", "status", "id", "reason", "detail")]
+        words = [
+            event.get(key) for key in ("outcome", "status", "id", "change", "reason", "detail")
+        ]
         words += [event.get("model") and f"model {event['model']}", place and f"to {place}"]
         words += [event.get("held_back") and "(held back by an open transaction)"]
         lines.append("  " + "  ".join(filter(None, [*words, event["time"]])))
     return "\n".join(lines)
+
+
+def _summary(current: Current) -> Iterator[str]:
+    result, report = current.result, report_of(current.result)
+    yield ""
+    whose = f"patient {report.patient_id} at {report.facility}"
+    yield f"{report.id}  {whose}  accession {report.accession}"
+    for step in current.history:
+        sent = report_of(step.version)
+        yield f"  {sent.version_time or 'no time'}  {sent.status}  {step.effect}"
+    facts = [f"now {report.status}", f"embolism {result.embolism or 'not given'}"]
+    yield "  " + ", ".join(facts + [f"review {reason}" for reason in result.review])

@@ -24,7 +24,8 @@ def mark(report: Report) -> str:
     """A hash that a message has again when it is replayed, and that no later exam has."""
     number = report.accession or report.id
     day = report.effective[:_DATE_LENGTH]
-    return report_id("erased", report.facility, report.patient_id, number, day)
+    exam = [one.code or one.display for one in report.codes[:1]]
+    return report_id("erased", report.facility, report.patient_id, number, day, *exam)
 
 
 def is_erased(version: Result, marks: Collection[str]) -> bool:
@@ -36,7 +37,7 @@ def erase(family: Family, erasure: Erasure) -> tuple[Family, list[str]]:
     hit = [
         group
         for group in identity.groups(family.versions)
-        if any(is_erased(version, erasure.marks) for version in group.versions)
+        if any(one.published and is_erased(one, erasure.marks) for one in group.versions)
     ]
     # An order's cancellation may belong to several reports, and is no part of one that stays.
     gone = [version for group in hit for version in group.versions if version.published]

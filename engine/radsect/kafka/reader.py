@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from datetime import datetime
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition, errors
@@ -85,6 +86,12 @@ class Reader:
 
     def ends(self) -> dict[Partition, int]:
         return _typed(self.consumer.end_offsets(list(self.consumer.assignment()), ANSWER_MS))
+
+    def offsets_at(self, time: datetime) -> dict[Partition, int]:
+        """Of the first record from that time on, in each partition that has one."""
+        wanted = dict.fromkeys(self.consumer.assignment(), max(0, int(time.timestamp() * 1000)))
+        found = self.consumer.offsets_for_times(wanted, ANSWER_MS)
+        return _typed({partition: first.offset for partition, first in found.items() if first})
 
     def spans(self, partitions: Collection[Partition]) -> dict[Partition, range]:
         """Each partition's offsets. Unlike `ends`, it sees past an open transaction."""

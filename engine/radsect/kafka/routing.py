@@ -16,7 +16,7 @@ from radsect.formats import fhir
 from radsect.hl7 import envelope
 from radsect.kafka import versions
 from radsect.kafka.placement import Placement
-from radsect.kafka.record import Output, Position
+from radsect.kafka.record import Output, Position, Record
 from radsect.kafka.settings import KafkaSettings
 from radsect.report import Outcome, Result
 
@@ -49,6 +49,11 @@ def messages(value: bytes) -> list[tuple[bytes, bytes | Rejection]]:
     if len(found) > 1:
         return [(message, message) for message in found]
     return [(value, found[0] if found else value)]
+
+
+def source_of(record: Record) -> Position:
+    """The input record that this one came from, or else its own position."""
+    return Position.parse(record.header(SOURCE_HEADER)) or record.position
 
 
 def room_in(record_bytes: int) -> int:

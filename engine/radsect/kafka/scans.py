@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import datetime, timedelta
 from typing import Any
 
 from kafka import TopicPartition, errors
@@ -14,19 +15,26 @@ from radsect.kafka.reader import Reader, reading
 from radsect.kafka.record import Partition, Position, Record
 from radsect.kafka.settings import KafkaSettings
 
+_CLOCK_ERROR = timedelta(hours=1)
 UNCOMMITTED = {"isolation_level": "read_uncommitted"}
 #: For a reader that knows its records to be there already.
 HASTY = {"fetch_max_wait_ms": 10}
 
 
-def scan(settings: KafkaSettings, topics: Sequence[str]) -> Iterator[Record]:
+def scan(
+    settings: KafkaSettings, topics: Sequence[str], since: datetime | None = None
+) -> Iterator[Record]:
     """Every committed record that the topics hold now, in order within each partition.
 
     A broker holds back all that follows the start of an open transaction, whoever wrote it. Those
-    records come last, marked `is_held_back`.
+    records come last, marked `is_held_back`. With `since`, it may leave out what is older.
     """
+    if not topics:
+        return
     with _reader(settings, topics) as reader:
         stable = reader.ends()
+        if since:
+            reader.seek(stable | reader.offsets_at(since - _CLOCK_ERROR))
         yield from read_to(reader, stable)
     with _reader(settings, topics, **UNCOMMITTED) as reader:
         ends = {one: end for one, end in reader.ends().items() if end > stable.get(one, end)}

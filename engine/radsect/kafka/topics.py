@@ -1,7 +1,7 @@
 """What radsect needs of its topics, and how it knows one from another of the same name."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
@@ -101,6 +101,13 @@ def check_dead_letters(settings: KafkaSettings, topic: str, letters: str) -> int
     if sizes[letters] < sizes[topic]:
         raise SetupError(f"topic {letters} needs a max.message.bytes as large as {topic}'s")
     return sizes[letters]
+
+
+def existing(settings: KafkaSettings, topics: Iterable[str]) -> list[str]:
+    """For a command, since a site has only the topics of the services that it has run."""
+    with closing(clients.admin(settings)) as admin:
+        listed = set(admin.list_topics())
+    return [topic for topic in topics if topic in listed]
 
 
 def require(admin: KafkaAdminClient, topics: Sequence[str]) -> None:

@@ -30,13 +30,24 @@ def commit(
     if group.generation_id < 0 or group.state != MemberState.STABLE:
         raise errors.CommitFailedError("this worker is no longer in its group")
     producer.begin_transaction()
+    deliveries = _begin_sending(producer, outputs)
+    producer.send_offsets_to_transaction(offsets, group)
+    _await(producer, deliveries)
+    producer.commit_transaction()
+
+
+def send(producer: KafkaProducer, outputs: Iterable[Output]) -> None:
+    """Outside a transaction. It returns once Kafka has them all."""
+    _await(producer, _begin_sending(producer, outputs))
+
+
+def _begin_sending(producer: KafkaProducer, outputs: Iterable[Output]) -> list[Any]:
+    """The deliveries of the last few megabytes, which may be on their way still."""
     deliveries: list[Any] = []
     for lot in batching.batches(outputs, lambda output: len(output.value or b""), _UNSENT_BYTES):
         _await(producer, deliveries)
         deliveries = [producer.send(*output) for output in lot]
-    producer.send_offsets_to_transaction(offsets, group)
-    _await(producer, deliveries)
-    producer.commit_transaction()
+    return deliveries
 
 
 def _await(producer: KafkaProducer, deliveries: list[Any]) -> None:

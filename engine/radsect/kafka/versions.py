@@ -6,6 +6,8 @@ A family's records share a partition, and their keys start with the family's has
     FAMILY:reread:ID    a version that a new model has read again, with its first times
     FAMILY:erasure:ID   what `radsect erase` asked for. It stays, to keep a replay out
     FAMILY:summary:     the keys of the versions that count, and what has been published
+    merged              on each partition: the offset up to which the merge has got
+    placement:…         how many partitions are used; see `placement`
 
 A family of one version needs no summary. The merge deletes a version that changed nothing.
 """
@@ -15,6 +17,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -34,6 +37,8 @@ FAMILY_HEADER = "radsect-family"
 MESSAGE_HEADER = "radsect-message"
 #: On a version that `radsect backfill` wrote, and that is therefore no news to anyone.
 BACKFILL_HEADER = "radsect-backfill"
+
+MERGED_KEY = b"merged"
 
 _KEY = re.compile(rb"(rs-[0-9a-f]{32}):(version|reread|erasure|summary):[0-9a-f]*")
 
@@ -87,6 +92,22 @@ def summary(stored: Stored) -> bytes:
     return orjson.dumps({"versions": keys, "published": stored.family.published}, default=tuple)
 
 
+def merged_value(offset: int, topic_id: str) -> bytes:
+    return orjson.dumps({"offset": offset, "topic_id": topic_id})
+
+
+def merged_to(record: Record, topic_id: str) -> int | None:
+    """How far the merge has got, if that is what the record says."""
+    if record.key == MERGED_KEY:
+        with suppress(ValueError, LookupError, TypeError):
+            fields = orjson.loads(record.value or b"")
+            # A topic that was copied from another cluster has offsets of its own.
+            return (
+                int(fields["offset"]) if fields["topic_id"] == topic_id else record.position.offset
+            )
+    return None
+
+
 def erasure_value(erasure: Erasure) -> bytes:
     return orjson.dumps({"marks": sorted(erasure.marks), "ids": sorted(erasure.ids)})
 
@@ -123,8 +144,8 @@ def version_in(entry: Entry) -> Result:
 
 def read(settings: KafkaSettings, families: Collection[str]) -> dict[str, Stored]:
     """These families as they stand. It reads the whole topic."""
-    found: dict[str, list[Record]] = {name: [] for name in families}
+    found: dict[str, dict[bytes | None, Record]] = {name: {} for name in families}
     for record in scans.scan(settings, [settings.versions_topic]) if families else ():
         if (key := Key.of(record)) and key.family in found:
-            found[key.family].append(record)
-    return {name: stored(records) for name, records in found.items()}
+            found[key.family][record.key] = record
+    return {name: stored(records.values()) for name, records in found.items()}

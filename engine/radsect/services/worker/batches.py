@@ -1,6 +1,6 @@
 """Converts a poll's records in batches that are bounded by what they give, not only what came."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from radsect import batching
@@ -37,7 +37,7 @@ class Converted(NamedTuple):
     facility: str
 
 
-def runs(records: list[Record]) -> Iterator[list[Record]]:
+def runs(records: Iterable[Record]) -> Iterator[list[Record]]:
     """As many records as the pipeline should take at once. Only the last of a run can be heavy."""
     return batching.batches(records, lambda record: weights.of_input(record.value or b""))
 

@@ -15,13 +15,11 @@ import lz4.block
 import orjson
 
 from radsect.errors import SetupError
-from radsect.kafka import placement, reports
+from radsect.kafka import placement, reports, versions
 from radsect.kafka.record import Partition, Position, Record
 from radsect.kafka.versions import Key, Kind
 from radsect.process.logs import log
 
-#: On each partition, the record that says how far the merge has got there.
-MERGED_KEY = b"merged"
 #: A partition that has gone to another worker may soon come back, so its copy stays for this long.
 SPARE_SECONDS = 3600
 
@@ -39,10 +37,6 @@ _SCHEMA = """
 """
 _SELECT = "SELECT offset, key, headers, value FROM records"
 _ARRIVALS = (Kind.VERSION, Kind.ERASURE)
-
-
-def merged_value(offset: int, topic_id: str) -> bytes:
-    return orjson.dumps({"offset": offset, "topic_id": topic_id})
 
 
 class Cache:
@@ -114,11 +108,8 @@ class Cache:
             self._database.execute("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)", row)
 
     def _take_other(self, record: Record) -> None:
-        if record.key == MERGED_KEY and record.value:
-            fields = orjson.loads(record.value)
-            # A topic that was copied from another cluster has offsets of its own.
-            is_copy = fields["topic_id"] != self._topic_id
-            self.merged_to = record.position.offset if is_copy else fields["offset"]
+        if (merged_to := versions.merged_to(record, self._topic_id)) is not None:
+            self.merged_to = merged_to
         elif not (record.key or b"").startswith(placement.KEY):
             reports.pass_over(record, "not a record of the merge")
 

@@ -14,7 +14,7 @@ from prometheus_client import Counter
 
 from radsect.current.family import Changed
 from radsect.errors import SetupError
-from radsect.kafka import clients, group, placement, topics
+from radsect.kafka import clients, group, placement, routing, topics
 from radsect.kafka.record import Output, Position, Record
 from radsect.kafka.routing import Router
 from radsect.pipeline import Pipeline
@@ -173,7 +173,7 @@ def _account(
     records: list[Record], results: list[_Done], merged: merging.Batch, has_facilities: bool
 ) -> None:
     """Counts and logs a batch. Only committed work is counted, so a retry counts once."""
-    results += [_Done(refusals.source_of(one), Result.rejected(why)) for one, why in merged.refused]
+    results += [_Done(routing.source_of(one), Result.rejected(why)) for one, why in merged.refused]
     for facility in {one.facility for one in results}:
         own = [one.result for one in results if one.facility == facility]
         metrics.count(own, *([facility] if has_facilities else []))

@@ -15,10 +15,10 @@ from radsect.kafka import versions
 from radsect.kafka.group import Member
 from radsect.kafka.record import Output, Partition, Record
 from radsect.kafka.routing import Routed, Router
-from radsect.kafka.versions import Key, Kind
+from radsect.kafka.versions import MERGED_KEY, Key, Kind
 from radsect.process.logs import log
 from radsect.services.worker import families
-from radsect.services.worker.cache import MERGED_KEY, Cache, Caches, merged_value
+from radsect.services.worker.cache import Cache, Caches
 from radsect.services.worker.families import Fresh, Step
 
 _BATCH_BYTES = 8 << 20
@@ -125,7 +125,7 @@ class Merger:
         for partition, share in list(self._shares.items()):
             is_free = share.is_restored and share.unread_bytes < _UNREAD_BYTES
             if is_free and not batch.is_full and self._merge(share, batch, most_records):
-                value = merged_value(share.merged_to, self._topic_id)
+                value = versions.merged_value(share.merged_to, self._topic_id)
                 batch.outputs.append(Output(partition.topic, value, MERGED_KEY, [], partition[1]))
                 batch.partitions.append(partition)
                 # It goes to the back, so that a busy partition cannot starve the others.

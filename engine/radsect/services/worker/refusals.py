@@ -4,21 +4,19 @@ from collections.abc import Iterator, Sequence
 
 from radsect.errors import Rejection
 from radsect.kafka import routing, scans, versions
-from radsect.kafka.record import Output, Position, Record
+from radsect.kafka.record import Output, Record
 from radsect.kafka.routing import Router
 from radsect.report import Result
 
 Refused = Sequence[tuple[Record, Rejection]]
 
 
-def source_of(version: Record) -> Position:
-    return Position.parse(version.header(routing.SOURCE_HEADER)) or version.position
-
-
 def dead_letters(refused: Refused, router: Router) -> Iterator[Output]:
     """One for each message. It is empty if the input topic no longer has the message."""
     waiting = {
-        (source_of(version), version.header(versions.MESSAGE_HEADER)): Result.rejected(rejection)
+        (routing.source_of(version), version.header(versions.MESSAGE_HEADER)): Result.rejected(
+            rejection
+        )
         for version, rejection in refused
     }
     settings = router.settings
