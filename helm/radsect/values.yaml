@@ -40,6 +40,11 @@ model:
 worker:
   enabled: true
   replicas: 2
+  # The most that its copy of the merge's state may take: about 3 GB a million messages. It is
+  # patient data. On the node's disk, it is rebuilt from Kafka in each new pod.
+  cacheSize: 20Gi
+  # With a storage class, the workers are a StatefulSet whose caches outlast their pods.
+  cacheStorageClass: ""
   resources:
     requests: {cpu: 250m, memory: 384Mi}
     limits: {memory: 1Gi}

@@ -8,17 +8,20 @@ import subprocess
 import threading
 import time
 from contextlib import contextmanager
+from itertools import chain, count, zip_longest
 
 from radsect import limits
 from radsect.kafka.unpacking import LARGEST_RECORD_BYTES
-from tests.support import messages, mishaps
+from tests.support import histories, messages, mishaps
 from tests.support.running import eventually
 
-#: Each report's conclusion holds its place in the feed, and so do both of its outputs.
+#: A report's text ends with its place in the feed.
 SERIAL = re.compile(rb"Serial (\d+)\.")
-BRAIN_MR = "70551^MR BRAIN^C4"
-_EXAMS_AT_ONCE = 7
-_STATUSES = "PFC"
+#: The accession of a history holds its number, and an MSH-10 the message's place in the feed.
+HISTORY = re.compile(rb"HX(\d+)")
+_PLACE = re.compile(rb"\|SN(\d+)\|")
+_KINDS = list(histories.HISTORIES.values())
+_HISTORIES_AT_ONCE = 7
 
 #: Each must end as a dead letter. None holds a line feed, where kcat would split it.
 POISON = (
@@ -58,14 +61,23 @@ def consumer_line(topics, topic, layout):
     return kcat_line(topics, "-C", "-t", topic, *options)
 
 
-def report(serial):
-    """The three versions of an exam follow one another closely, under one key."""
-    wave, place = divmod(serial, _EXAMS_AT_ONCE * len(_STATUSES))
-    version, exam = divmod(place, _EXAMS_AT_ONCE)
-    name = f"{wave}x{exam}"
-    text = f"{messages.REPORT} Serial {serial}."
-    code = messages.CTPA if exam else BRAIN_MR
-    return name.encode(), messages.oru(text, f"A{name}", _STATUSES[version], f"P{name}", f4=code)
+def history(number):
+    return _KINDS[number % len(_KINDS)]
+
+
+def traffic():
+    """Endless histories, a few at a time, as (key, message). Their messages follow one another.
+
+    Every fourth history has a key for each message, so those reach the merge in any order.
+    """
+    for first in count(0, _HISTORIES_AT_ONCE):
+        wave = [_keyed(number) for number in range(first, first + _HISTORIES_AT_ONCE)]
+        yield from filter(None, chain.from_iterable(zip_longest(*wave)))
+
+
+def _keyed(number):
+    for place, message in enumerate(history(number).sent(f"HX{number}", f"P{number}")):
+        yield b"%d-%d" % (number, 0 if number % 4 else place), message
 
 
 class Feed:

@@ -134,6 +134,13 @@ CASES = {
         320,
         {"facility": "NORTH"},
     ),
+    "a short rebuild is followed by a partition that stays behind": (
+        "RadsectMergeBehind",
+        {'radsect_merge_behind{component="worker"}': "3x5 0x13 1x30"},
+        [5, 29],
+        31,
+        {},
+    ),
     "a rollout sticks": (
         "RadsectModelsDiffer",
         {

@@ -142,6 +142,18 @@ def test_release_installs_and_its_pods_meet_the_restricted_level(
     assert "violates PodSecurity" in cluster.admit(namespace, as_root).text
 
 
+def test_with_a_storage_class_the_workers_keep_their_caches(cluster):
+    namespace = cluster.restricted_namespace()
+    values = changed(LEAST, worker={"cacheStorageClass": "fast"})
+    cluster.helm(namespace, "install", "radsect", CHART, values=values)
+
+    (found,) = cluster.api.get(f"/apis/apps/v1/namespaces/{namespace}/statefulsets").json()["items"]
+    (claim,), pod = found["spec"]["volumeClaimTemplates"], found["spec"]["template"]["spec"]
+    assert (claim["metadata"]["name"], claim["spec"]["storageClassName"]) == ("cache", "fast")
+    assert "cache" not in [volume["name"] for volume in pod["volumes"]]
+    assert environment(pod)["RADSECT_CACHE_DIR"].startswith("/cache/")
+
+
 def test_model_rolls_out_and_back_without_touching_the_gateway(cluster):
     namespace = cluster.restricted_namespace()
     cluster.helm(namespace, "install", "radsect", CHART, values=EVERYTHING)

@@ -1,5 +1,8 @@
 """Builds the series of messages that make up one report."""
 
+import base64
+from typing import NamedTuple
+
 from tests.support.messages import CTPA, lines, message, msh, obr, pid
 
 CLOT = "Acute embolus in the right lower lobe pulmonary artery."
@@ -41,3 +44,86 @@ def sent(
 def order_cancelled(hour):
     header = msh(f7=f"20260304{hour:02}0000", f9="ORM^O01")
     return message(header, pid(), "ORC|CA||A100", obr(f25=""))
+
+
+class History(NamedTuple):
+    """Messages as (hour, status, text, OBR fields), and how their reports should stand."""
+
+    messages: list[tuple]
+    #: For each report: its status, its embolism status, and the words that it has and lacks.
+    reports: list[tuple]
+
+    def sent(self, accession, patient, note=""):
+        """`note` ends each text."""
+        for hour, status, text, *others in self.messages:
+            fields = {"f3": accession} | dict(*others)
+            whose = f"{fields.pop('patient', '')}{patient}^^^GENERAL^MR"
+            if status == "CA":
+                header = msh(f7=f"20260304{hour:02}0000", f9="ORM^O01")
+                yield message(header, pid(whose), f"ORC|CA||{accession}", obr(f25="", **fields))
+            else:
+                yield sent(hour, status, text and f"{text}{note}", whose, **fields)
+
+
+ADDED = f"ADDENDUM: {CLOT}"
+ABDOMEN = {"f4": "74177^CT abdomen and pelvis^C4"}
+LIVER = "FINDINGS:\nThe liver has a cyst.\nThe kidneys are normal.\n\nIMPRESSION:\nLiver cyst."
+_CLEAR = "The lungs are clear."
+HISTORIES = {
+    "a final after a preliminary": History(
+        [(1, "P", POSITIVE), (2, "F", NEGATIVE)], [("final", "absent", NO_CLOT, CLOT)]
+    ),
+    "a preliminary that comes late": History(
+        [(2, "F", NEGATIVE), (1, "P", POSITIVE)], [("final", "absent", NO_CLOT, CLOT)]
+    ),
+    "an addendum, and the final again": History(
+        [(2, "F", NEGATIVE), (3, "A", ADDED), (2, "F", NEGATIVE)],
+        [("appended", "present", _CLEAR, "")],
+    ),
+    "an addendum before its report": History(
+        [(3, "A", ADDED), (2, "F", NEGATIVE)], [("appended", "present", _CLEAR, "")]
+    ),
+    "a correction, and the old final again": History(
+        [(2, "F", POSITIVE), (3, "C", NEGATIVE), (2, "F", POSITIVE)],
+        [("corrected", "absent", NO_CLOT, CLOT)],
+    ),
+    "a note": History(
+        [(2, "F", POSITIVE), (3, "F", "Result viewed by Dr Lee.")],
+        [("final", "present", CLOT, "")],
+    ),
+    "a status alone": History([(1, "P", POSITIVE), (2, "F", "")], [("final", "present", CLOT, "")]),
+    "a withdrawal": History([(2, "F", POSITIVE), (3, "X", "")], [("cancelled", None, CLOT, "")]),
+    "an order cancelled after a preliminary": History(
+        [(1, "P", POSITIVE), (2, "CA", "")], [("cancelled", None, CLOT, "")]
+    ),
+    "an order cancelled after the final": History(
+        [(2, "F", POSITIVE), (3, "CA", "")], [("final", "present", CLOT, "")]
+    ),
+    "a placer number in the final alone": History(
+        [(1, "P", POSITIVE), (2, "F", NEGATIVE, {"f2": "O1"})], [("final", "absent", NO_CLOT, CLOT)]
+    ),
+    "a temporary record number": History(
+        [(1, "P", POSITIVE, {"patient": "T"}), (2, "F", NEGATIVE)],
+        [("final", "absent", NO_CLOT, CLOT)],
+    ),
+    "a chest and an abdomen under one accession": History(
+        [(2, "F", POSITIVE), (3, "F", LIVER, ABDOMEN)],
+        [("final", "present", CLOT, "liver"), ("final", "not-mentioned", "liver", CLOT)],
+    ),
+}
+
+
+def stands_as(resource, status, embolism, has, lacks):
+    """Judged from the JSON alone, without radsect's reader."""
+    text = base64.b64decode(resource["presentedForm"][0]["data"]).decode()
+    said = [one for one in resource["contained"] if one["id"] == "embolism"]
+    code = said[0]["valueCodeableConcept"]["coding"][0]["code"] if said else None
+    is_worded = has in text and not (lacks and lacks in text)
+    return is_worded and (resource["status"], code) == (status, embolism)
+
+
+def are_right(resources, history):
+    """Whether these are the history's reports, in any order."""
+    return len(resources) == len(history.reports) and all(
+        any(stands_as(resource, *wanted) for resource in resources) for wanted in history.reports
+    )

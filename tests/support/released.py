@@ -18,6 +18,7 @@ class Release:
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:
             files.extractall(folder, filter="data")
         self.model = folder / "onnx_models/radsect_models/shipped"
+        self.example = folder / "engine/radsect/examples/pe_service.py"
         #: With these variables, Python imports the release in place of this checkout.
         self.env = {"PYTHONPATH": os.pathsep.join(str(folder / name) for name in _FOLDERS)}
 

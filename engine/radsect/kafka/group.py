@@ -119,9 +119,12 @@ class Member:
             and partition not in self._unplaced
         }
 
-    def newly_followed(self) -> dict[Partition, range]:
-        """The partitions that need `follow_from` now, each with its offsets."""
-        return self._reader.spans(self._unplaced) if self._unplaced else {}
+    def newly_followed(self) -> set[Partition]:
+        """The partitions that need `follow_from` now."""
+        return set(self._unplaced)
+
+    def spans(self, partitions: Collection[Partition]) -> dict[Partition, range]:
+        return self._reader.spans(partitions) if partitions else {}
 
     def follow_from(self, partition: Partition, offset: int) -> None:
         self._reader.seek({partition: offset})

@@ -25,13 +25,16 @@ from radsect.sandbox import broker
 from radsect.sandbox.settings import DemoSettings
 
 _PATIENCE_SECONDS = 120
+#: Three reports, and then a preliminary one whose final takes its embolus back.
+_SAMPLES = ("reports.hl7", "retraction.hl7")
 
 
 @command(DemoSettings)
 def demo(settings: DemoSettings) -> None:
     """Start a local Kafka and the worker, send sample reports, show the results and clean up."""
     console = Console(highlight=False, markup=False)
-    messages = envelope.split(files("radsect.examples").joinpath("reports.hl7").read_bytes())
+    samples = [files("radsect.examples").joinpath(name).read_bytes() for name in _SAMPLES]
+    messages = [message for sample in samples for message in envelope.split(sample)]
     broker.exit_on_sigterm()
     console.print("Starting Apache Kafka on loopback. The first run fetches it with Maven.")
     with broker.cluster() as (local,):
@@ -70,7 +73,7 @@ def _python(module: str, *arguments: str) -> Iterator[subprocess.Popen[str]]:
 def _await_records(kafka: KafkaSettings, count: int, worker: subprocess.Popen[str]) -> list[Record]:
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while worker.poll() is None and time.monotonic() < deadline:
-        if len(records := list(scans.scan(kafka, [kafka.reports_topic]))) == count:
+        if len(records := list(scans.scan(kafka, [kafka.current_topic]))) == count:
             return records
         time.sleep(0.5)
     raise SetupError("the worker did not deliver the sample reports")

@@ -26,6 +26,7 @@ what the chart knows of its command.
 {{- $shared := deepCopy (pick $.Values "settings" "secrets" "pod") -}}
 {{- $component := mergeOverwrite $shared (deepCopy $own) $known -}}
 {{- $_ := set $component "name" $name -}}
+{{- $_ := set $component "kind" (empty $own.cacheStorageClass | ternary "Deployment" "StatefulSet") -}}
 {{- $_ := set $component "fullName" (printf "%s-%s" (include "radsect.name" $) $name) -}}
 {{- $_ := set $enabled $name $component -}}
 {{- end -}}

@@ -91,6 +91,12 @@ spec:
           labels: {{ $page }}
           annotations:
             summary: A message was rejected, so its report has reached no one.
+        - alert: RadsectMergeBehind
+          expr: sum(radsect_merge_behind{ {{- $workers -}} }) > 0
+          for: 10m
+          labels: {{ $page }}
+          annotations:
+            summary: Some reports are converted, but reach neither the current topic nor an alert.
         - alert: RadsectModelDrift
           expr: |
             {{- $today | nindent 12 }} > {{ $limits.flaggedShare }}

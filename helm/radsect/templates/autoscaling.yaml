@@ -8,6 +8,7 @@ kind: ScaledObject
 {{ include "radsect.metadata" (list $ "worker") }}
 spec:
   scaleTargetRef:
+    kind: {{ $worker.kind }}
     name: {{ $worker.fullName }}
   minReplicaCount: {{ $worker.replicas }}
   maxReplicaCount: {{ $worker.autoscaling.maxReplicas }}

@@ -3,16 +3,30 @@
 {{- $mountsModel := and .loadsModel $.Values.model.version }}
 ---
 apiVersion: apps/v1
-kind: Deployment
+kind: {{ .kind }}
 {{ include "radsect.metadata" (list $ $name) }}
 spec:
   {{- if not (dig "autoscaling" "enabled" false .) }}
   replicas: {{ .replicas }}
   {{- end }}
+  {{- if .cacheStorageClass }}
+  serviceName: {{ include "radsect.name" $ }}-metrics
+  podManagementPolicy: Parallel
+  # A cache that no worker uses would never hear of an erasure.
+  persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete, whenScaled: Delete}
+  volumeClaimTemplates:
+    - metadata: {name: cache}
+      spec:
+        storageClassName: {{ quote .cacheStorageClass }}
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: {storage: {{ .cacheSize }}}
+  {{- else }}
   # An old pod leaves only once a new one is ready, so a bad model or setting stops nothing.
   strategy:
     type: RollingUpdate
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  {{- end }}
   minReadySeconds: 10
   selector:
     matchLabels: {{- $selector | nindent 6 }}
@@ -78,9 +92,9 @@ spec:
       volumes:
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 16Mi}
-        {{- with .cacheSize }}
+        {{- if and .cacheSize (not .cacheStorageClass) }}
         - name: cache
-          emptyDir: {sizeLimit: {{ . }}}
+          emptyDir: {sizeLimit: {{ .cacheSize }}}
         {{- end }}
         {{- with .secrets }}
         - name: secrets

@@ -177,6 +177,8 @@ class Caches:
     def close(self) -> None:
         for cache in self._open.values():
             cache.close()
+        if self._lock:
+            self._lock.close()
 
     def _files(self) -> list[Path]:
         return list(self._folder.glob(f"*{_SUFFIX}")) if self._folder else []
@@ -198,7 +200,7 @@ def _lock(folder: Path) -> sqlite3.Connection:
     """Keeps a second worker out of the folder, for as long as the connection is open."""
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
-        lock = sqlite3.connect(folder / "lock", timeout=0)
+        lock = sqlite3.connect(folder / "worker.lock", timeout=0)
         lock.execute("BEGIN EXCLUSIVE")
     except (OSError, sqlite3.Error) as error:
         cause = os.strerror(error.errno or 0) if isinstance(error, OSError) else error

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from prometheus_client import Gauge
+
 from radsect.errors import Reason, Rejection, SetupError
 from radsect.kafka import versions
 from radsect.kafka.group import Member
@@ -30,6 +32,8 @@ _TURN_SECONDS = 2
 _TIDY_SECONDS = 60
 # The share of delete.retention.ms for which a cache may have been out of use.
 _TRUSTED_SHARE = 0.9
+
+_BEHIND = Gauge("radsect_merge_behind", "Partitions whose versions are over a minute late.")
 
 
 @dataclass
@@ -54,7 +58,8 @@ class _Share:
 
     def __init__(self, cache: Cache, end: int) -> None:
         self.cache = cache
-        #: The cache must reach this offset first, to hold all that the last owner wrote.
+        #: The partition's end when it was last asked for. Until the cache first gets there, it
+        #: may lack something that the last owner wrote.
         self.end = end
         self.is_restored = False
         self.assigned_at = time.monotonic()
@@ -74,7 +79,7 @@ class Merger:
         self._trusted_seconds = tombstone_seconds * _TRUSTED_SHARE
         self._topic_id = member.topic_id(router.settings.versions_topic)
         self._shares: dict[Partition, _Share] = {}
-        self._tidied_at = float("-inf")
+        self._tidied_at = time.monotonic()
         #: By key: the versions that this worker has sent to its own partitions, until they arrive.
         self._fresh: dict[bytes | None, Fresh] = {}
         self._fresh_bytes = 0
@@ -108,15 +113,16 @@ class Merger:
         self._shares = {one: share for one, share in self._shares.items() if one in positions}
         for partition, own in groupby(records, lambda record: record.position.topic_partition):
             self._copy(partition, list(own))
-        for partition, span in self._member.newly_followed().items():
+        for partition, span in self._member.spans(self._member.newly_followed()).items():
             self._adopt(partition, span)
         for partition, position in self._member.followed().items():
             share = self._shares[partition]
             if not share.is_restored and position >= share.end:
                 share.is_restored, share.merged_to = True, share.cache.merged_to
                 seconds = round(time.monotonic() - share.assigned_at, 2)
+                share.cache.tidy()
                 log.info("state_restored", partition=partition.partition, seconds=seconds)
-        if self._member.is_stable and time.monotonic() - self._tidied_at > _TIDY_SECONDS:
+        if time.monotonic() - self._tidied_at > _TIDY_SECONDS:
             self._tidy()
 
     def next_batch(self, most_records: int) -> Batch:
@@ -160,9 +166,12 @@ class Merger:
     def _tidy(self) -> None:
         self._tidied_at = time.monotonic()
         self._caches.drop_spares(self._shares, self._topic_id)
-        for share in self._shares.values():
-            if share.is_restored:
-                share.cache.tidy()
+        positions = self._member.followed()
+        timely = [one for one, share in self._shares.items() if positions.get(one, -1) >= share.end]
+        _BEHIND.set(len(self._shares) - len(timely))
+        for partition, span in self._member.spans(timely).items():
+            self._shares[partition].end = span.stop
+            self._shares[partition].cache.tidy()
 
     def _merge(self, share: _Share, batch: Batch, most_records: int) -> bool:
         """False if nothing was waiting."""
