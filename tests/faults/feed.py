@@ -7,6 +7,7 @@ import re
 import subprocess
 import threading
 import time
+from collections import deque
 from contextlib import contextmanager
 from itertools import chain, count, zip_longest
 
@@ -15,11 +16,11 @@ from radsect.kafka.unpacking import LARGEST_RECORD_BYTES
 from tests.support import histories, messages, mishaps
 from tests.support.running import eventually
 
-#: A report's text ends with its place in the feed.
-SERIAL = re.compile(rb"Serial (\d+)\.")
-#: The accession of a history holds its number, and an MSH-10 the message's place in the feed.
+#: A history's accession holds its number.
 HISTORY = re.compile(rb"HX(\d+)")
-_PLACE = re.compile(rb"\|SN(\d+)\|")
+#: Where a message, and then a resource, says at what hour it was signed.
+SENT_HOUR = re.compile(rb"\|20260304(\d\d)0000\|")
+WRITTEN_HOUR = re.compile(rb'"issued":"2026-03-04T(\d\d)')
 _KINDS = list(histories.HISTORIES.values())
 _HISTORIES_AT_ONCE = 7
 
@@ -34,12 +35,7 @@ POISON = (
 #: Its dead letter is empty.
 BOMB = b"B" * (LARGEST_RECORD_BYTES + 1)
 #: It gives 100 reports.
-CROWD = b"\r".join(
-    [
-        mishaps.many_exams("CROWD", "The liver has a cyst. ", 9000),
-        messages.obx("IMPRESSION: Serial 999999999.").encode(),
-    ]
-)
+CROWD = mishaps.many_exams("CROWD", "The liver has a cyst. ", 9000)
 
 
 def kcat_line(topics, *arguments):
@@ -65,36 +61,44 @@ def history(number):
     return _KINDS[number % len(_KINDS)]
 
 
-def traffic():
-    """Endless histories, a few at a time, as (key, message). Their messages follow one another.
+def is_in_order(number):
+    """Every fourth history has a key for each message, so those reach the merge in any order."""
+    return number % 4 != 3
 
-    Every fourth history has a key for each message, so those reach the merge in any order.
-    """
+
+def waves():
+    """The keys and messages of a few whole histories at a time, dealt out in turn."""
     for first in count(0, _HISTORIES_AT_ONCE):
-        wave = [_keyed(number) for number in range(first, first + _HISTORIES_AT_ONCE)]
-        yield from filter(None, chain.from_iterable(zip_longest(*wave)))
+        wave = [keyed(number) for number in range(first, first + _HISTORIES_AT_ONCE)]
+        yield deque(filter(None, chain.from_iterable(zip_longest(*wave))))
 
 
-def _keyed(number):
+def keyed(number):
     for place, message in enumerate(history(number).sent(f"HX{number}", f"P{number}")):
-        yield b"%d-%d" % (number, 0 if number % 4 else place), message
+        yield b"%d-%d" % (number, 0 if is_in_order(number) else place), message
 
 
 class Feed:
     def __init__(self, topics, per_second):
         self.reports = self.records = 0
         self._per_second = per_second
+        self._waves, self._wave = waves(), deque()
+        # By history and hour. The hour is None for the history's first current record.
         self._sent_at = {}
+        self._begun = -1
         self._longest_wait = 0.0
         self._topics = topics
         self._writing = threading.RLock()
         self._stopping = threading.Event()
         self._writer = subprocess.Popen(producer_line(topics), stdin=subprocess.PIPE)
-        watch = [*consumer_line(topics, topics.settings.reports_topic, "%s\n"), "-u"]
-        self._reader = subprocess.Popen(watch, stdout=subprocess.PIPE)
+        self._readers = []
         self._flow = threading.Thread(target=self._keep_sending, daemon=True)
         self._flow.start()
-        threading.Thread(target=self._watch, daemon=True).start()
+        for topic in (topics.settings.reports_topic, topics.settings.current_topic):
+            line = [*consumer_line(topics, topic, "%s\n"), "-u"]
+            self._readers.append(subprocess.Popen(line, stdout=subprocess.PIPE))
+            watched = (self._readers[-1], topic == topics.settings.current_topic)
+            threading.Thread(target=self._watch, args=watched, daemon=True).start()
 
     def send(self, key, value):
         with self._writing:
@@ -119,8 +123,14 @@ class Feed:
                 self._send_report()
 
     def _send_report(self):
-        self._sent_at[self.reports] = time.monotonic()
-        self.send(*report(self.reports))
+        self._wave = self._wave or next(self._waves)
+        key, message = self._wave.popleft()
+        number = int(HISTORY.search(message)[1])
+        if b"|ORU^R01|" in message:
+            self._sent_at.setdefault((number, SENT_HOUR.search(message)[1]), time.monotonic())
+        if number > self._begun:
+            self._sent_at[number, None], self._begun = time.monotonic(), number
+        self.send(key, message)
         self.reports += 1
         if self.reports % 10 == 0:
             self.send(b"adt", messages.message(messages.msh(f9="ADT^A01"), messages.pid()))
@@ -131,15 +141,16 @@ class Feed:
                 for _ in range(self._per_second // 5):
                     self._send_report()
 
-    def _watch(self):
-        for line in self._reader.stdout:
-            if sent_at := self._sent_at.pop(int(SERIAL.search(line)[1]), None):
+    def _watch(self, reader, is_current):
+        for line in filter(HISTORY.search, reader.stdout):
+            hour = None if is_current else WRITTEN_HOUR.search(line)[1]
+            if sent_at := self._sent_at.pop((int(HISTORY.search(line)[1]), hour), None):
                 self._longest_wait = max(self._longest_wait, time.monotonic() - sent_at)
 
     def await_sent(self):
         """Waits until every report sent so far is readable."""
-        sent = self.reports
-        eventually(lambda: min(self._sent_at.copy(), default=sent) >= sent, 300)
+        now = time.monotonic()
+        eventually(lambda: min(self._sent_at.copy().values(), default=now) >= now, 300)
 
     def recover(self):
         """Waits likewise, and gives the longest that a report has waited since the last call."""
@@ -151,7 +162,7 @@ class Feed:
         """Sends what is missing from that many reports, and waits until Kafka has them all."""
         self._stopping.set()
         self._flow.join()
-        while self.reports < reports:
+        while self.reports < reports or self._wave:
             self._send_report()
         self._writer.stdin.close()
         assert self._writer.wait(300) == 0
@@ -159,6 +170,6 @@ class Feed:
     def kill(self):
         self._stopping.set()
         self._flow.join(5)
-        for process in (self._writer, self._reader):
+        for process in (self._writer, *self._readers):
             process.kill()
             process.wait()

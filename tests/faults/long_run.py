@@ -17,8 +17,8 @@ from tests.support import acls
 
 
 @click.command()
-@click.option("--reports", default=100_000, show_default=True, help="The fewest reports to send.")
-@click.option("--rounds", default=4, show_default=True, help=f"Each has {len(FAULTS)} faults.")
+@click.option("--reports", default=100_000, show_default=True, help="The fewest messages to send.")
+@click.option("--rounds", default=3, show_default=True, help=f"Each has {len(FAULTS)} faults.")
 @click.option("--per-second", default=100, show_default=True, help="Reports sent each second.")
 @click.option("--seed", default=1, show_default=True)
 @click.option("--hasty", is_flag=True, help="Use short time-outs in place of the defaults.")
@@ -37,12 +37,14 @@ def long_run(reports, rounds, per_second, seed, hasty, model):
         for _ in range(rounds):
             for fault in trial.chance.sample(FAULTS, len(FAULTS)):
                 waits[fault.__name__].append(wait := trial.suffer(fault))
-                click.echo(f"{fault.__name__}: {wait:.1f} s; {trial.feed.reports:,} reports so far")
+                click.echo(
+                    f"{fault.__name__}: {wait:.1f} s; {trial.feed.reports:,} messages so far"
+                )
         balance = trial.finish(reports)
     click.echo("\nThe longest wait of any report, in seconds: median and worst.")
     for name, seconds in sorted(waits.items()):
         click.echo(f"{name:24}{statistics.median(seconds):6.1f}{max(seconds):6.1f}")
-    click.echo(f"\n{trial.feed.reports:,} reports, {rounds * len(FAULTS)} faults: {balance}")
+    click.echo(f"\n{trial.feed.reports:,} messages, {rounds * len(FAULTS)} faults: {balance}")
     sys.exit(balance != Balance(trial.feed.records))
 
 

@@ -99,7 +99,7 @@ def test_the_worker_leaks_nothing(site, start):
     elsewhere = {Reason.BAD_ROW, Reason.UNREADABLE_FILE, Reason.INVALID_OUTPUT}
     assert set(Reason) - reasons <= {*elsewhere, Reason.INTERNAL_ERROR}
     assert WORD in topics.read(kafka.reports_topic)[-1].value
-    outputs = (kafka.reports_topic, kafka.pulmonary_arteries_topic, kafka.dead_letter_topic)
+    outputs = [topic for name, topic in kafka if "_topic" in name and topic != kafka.input_topic]
     assert_absent(worker.log(), exposed, envelopes(topics, *outputs))
 
 

@@ -5,7 +5,7 @@ from contextlib import closing
 
 from radsect.kafka import clients
 from tests.faults import ledger
-from tests.faults.feed import POISON, report
+from tests.faults.feed import POISON, keyed
 from tests.faults.proxy import Request
 from tests.faults.site import HASTY_WORKERS
 from tests.faults.trial import Trial
@@ -24,15 +24,21 @@ def test_without_transactions_a_kill_doubles_reports(site, tmp_path, monkeypatch
     assert balance.lost == 0
 
 
-def test_lost_stray_and_disordered_outputs_are_each_counted(topics):
+def test_each_kind_of_fault_is_counted(engine, topics):
     kafka = topics.settings
-    # These two are versions of one exam that is not of the chest.
-    (key, first), (_, second) = report(0), report(7)
+    # A preliminary report, and its final.
+    (key, first), (_, second) = keyed(0)
     sent = topics.send([first, second, POISON[0]], key)
     sources = [f"{kafka.input_topic}:{one.partition}:{one.offset}".encode() for one in sent]
-    written = [(b"Serial 7.", sources[1]), (b"Serial 0.", sources[0]), (b"Serial 9.", sources[0])]
+    preliminary, final = (engine.render(engine.convert(one)[0]) for one in (first, second))
+    written = {
+        kafka.reports_topic: [(final, 1), (preliminary, 0), (final.replace(b"HX0", b"HX3"), 0)],
+        kafka.current_topic: [(preliminary, 0), (final, 1), (preliminary, 0)],
+        kafka.pulmonary_arteries_topic: [(preliminary, 0), (final, 1)],
+    }
     with closing(clients.producer(kafka)) as producer:
-        for value, source in written:
-            producer.send(kafka.reports_topic, value, b"id", [("radsect-source", source)])
+        for topic, records in written.items():
+            for value, place in records:
+                producer.send(topic, value, b"id", [("radsect-source", sources[place])])
 
-    assert ledger.balance(topics) == ledger.Balance(inputs=3, lost=1, stray=1, disordered=1)
+    assert ledger.balance(topics) == ledger.Balance(3, 1, 1, 1, 1, 1)

@@ -1,13 +1,15 @@
 """Workers under steady traffic, and the faults that can be done to them."""
 
 import random
+import shutil
 import signal
 import time
 from contextlib import closing
 
 from kafka import TopicPartition
+from kafka.admin import ConfigResource
 
-from radsect.kafka import clients
+from radsect.kafka import clients, topics
 from tests.faults import ledger
 from tests.faults.feed import BOMB, CROWD, POISON, Feed
 from tests.faults.gauges import status
@@ -39,6 +41,7 @@ class Trial:
         self._env = self.topics.env | env
         self._started = []
         self._owed_earlier = []
+        self._compact_often()
         self.feed = Feed(self.topics, per_second)
 
     def suffer(self, fault):
@@ -57,6 +60,7 @@ class Trial:
         # What a zombie or a late retry has still to write must be in the ledger too.
         eventually(self._caught_up, 300)
         self._await_ready()
+        eventually(lambda: self._caught_up(self.topics.settings.versions_topic), 300)
         assert [worker.stop() for worker in self.workers.values()] == [0] * len(self.workers)
         return ledger.balance(self.topics, self._owed_earlier)
 
@@ -100,6 +104,28 @@ class Trial:
         self._start()
         self._await_ready()
         assert self.workers.pop(name).stop() == 0
+
+    def spoilt_cache(self):
+        """The worker comes back to one cache that is damaged, or to none."""
+        name = self._victim()
+        assert self.workers.pop(name).stop() == 0
+        caches = sorted((self._folder / name).glob("*.sqlite"))
+        if self.chance.random() < 0.5:
+            shutil.rmtree(self._folder / name)
+        else:
+            for cache in caches:
+                cache.write_bytes(self.chance.randbytes(10_000))
+        self._start(name)
+
+    def added_partitions(self):
+        """One worker starts again, so that only it has met the topics at their new size."""
+        kafka = self.topics.settings
+        with closing(clients.admin(kafka)) as admin:
+            grown = topics.shape(admin, kafka.versions_topic).partitions + 1
+            admin.create_partitions({kafka.versions_topic: grown, kafka.current_topic: grown})
+        name = self._victim()
+        assert self.workers.pop(name).stop() == 0
+        self._start(name)
 
     def cut_before_commit(self):
         self._site.proxy.set(Trap(Request.END_TRANSACTION, deliver=False, cut=True)).wait()
@@ -173,7 +199,8 @@ class Trial:
 
     def _launch(self, name, env):
         log = self._folder / f"{len(self._started)}-{name}.log"
-        self._started.append(Service(log, ["run", "--instance", name], self._env | env))
+        line = ["run", "--instance", name, "--cache-dir", self._folder / name]
+        self._started.append(Service(log, line, self._env | env))
         return self._started[-1]
 
     def _start(self, name=None):
@@ -206,9 +233,16 @@ class Trial:
             one.wait_until_listening()
         eventually(lambda: self._site.in_sync(self.topics), 180)
 
-    def _caught_up(self):
+    def _compact_often(self):
+        """So that a new worker rebuilds its state from a topic that has been compacted."""
         kafka = self.topics.settings
-        partitions = [TopicPartition(kafka.input_topic, number) for number in range(PARTITIONS)]
+        often = ConfigResource("topic", kafka.versions_topic, {"max.compaction.lag.ms": "10000"})
+        with closing(clients.admin(kafka)) as admin:
+            admin.alter_configs([often])
+
+    def _caught_up(self, topic=None):
+        kafka = self.topics.settings
+        partitions = [TopicPartition(topic or kafka.input_topic, n) for n in range(PARTITIONS)]
         with closing(clients.consumer(kafka, group_id=self.topics.prefix)) as reader:
             ends = reader.end_offsets(partitions)
             return all((reader.committed(p, timeout_ms=60_000) or 0) == ends[p] for p in ends)
@@ -220,6 +254,8 @@ FAULTS = (
     Trial.freeze_in_transaction,
     Trial.freeze_in_rebalance,
     Trial.join_and_leave,
+    Trial.spoilt_cache,
+    Trial.added_partitions,
     Trial.cut_before_commit,
     Trial.cut_after_commit,
     Trial.cut_after_write,

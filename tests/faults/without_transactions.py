@@ -18,10 +18,14 @@ def _plain_producer():
 
 
 def _write_then_commit(producer, outputs, positions, group):
+    state = []
     for output in outputs:
-        _plain_producer().send(*output)
+        if output.topic == os.environ["RADSECT_VERSIONS_TOPIC"]:
+            state.append(output)
+        else:
+            _plain_producer().send(*output)
     _plain_producer().flush()
-    _commit(producer, [], positions, group)
+    _commit(producer, state, positions, group)
 
 
 if __name__ == "__main__":

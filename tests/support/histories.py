@@ -52,9 +52,10 @@ class History(NamedTuple):
     messages: list[tuple]
     #: For each report: its status, its embolism status, and the words that it has and lacks.
     reports: list[tuple]
+    #: How many of its messages change something, in this order.
+    changes: int = 2
 
-    def sent(self, accession, patient, note=""):
-        """`note` ends each text."""
+    def sent(self, accession, patient):
         for hour, status, text, *others in self.messages:
             fields = {"f3": accession} | dict(*others)
             whose = f"{fields.pop('patient', '')}{patient}^^^GENERAL^MR"
@@ -62,7 +63,7 @@ class History(NamedTuple):
                 header = msh(f7=f"20260304{hour:02}0000", f9="ORM^O01")
                 yield message(header, pid(whose), f"ORC|CA||{accession}", obr(f25="", **fields))
             else:
-                yield sent(hour, status, text and f"{text}{note}", whose, **fields)
+                yield sent(hour, status, text, whose, **fields)
 
 
 ADDED = f"ADDENDUM: {CLOT}"
@@ -74,7 +75,7 @@ HISTORIES = {
         [(1, "P", POSITIVE), (2, "F", NEGATIVE)], [("final", "absent", NO_CLOT, CLOT)]
     ),
     "a preliminary that comes late": History(
-        [(2, "F", NEGATIVE), (1, "P", POSITIVE)], [("final", "absent", NO_CLOT, CLOT)]
+        [(2, "F", NEGATIVE), (1, "P", POSITIVE)], [("final", "absent", NO_CLOT, CLOT)], changes=1
     ),
     "an addendum, and the final again": History(
         [(2, "F", NEGATIVE), (3, "A", ADDED), (2, "F", NEGATIVE)],
@@ -97,7 +98,7 @@ HISTORIES = {
         [(1, "P", POSITIVE), (2, "CA", "")], [("cancelled", None, CLOT, "")]
     ),
     "an order cancelled after the final": History(
-        [(2, "F", POSITIVE), (3, "CA", "")], [("final", "present", CLOT, "")]
+        [(2, "F", POSITIVE), (3, "CA", "")], [("final", "present", CLOT, "")], changes=1
     ),
     "a placer number in the final alone": History(
         [(1, "P", POSITIVE), (2, "F", NEGATIVE, {"f2": "O1"})], [("final", "absent", NO_CLOT, CLOT)]
@@ -113,13 +114,22 @@ HISTORIES = {
 }
 
 
+def verdict(resource):
+    """Its status and its embolism status, from the JSON alone, without radsect's reader."""
+    said = [one for one in resource.get("contained", []) if one["id"] == "embolism"]
+    return resource["status"], said[0]["valueCodeableConcept"]["coding"][0][
+        "code"
+    ] if said else None
+
+
+def text_of(resource):
+    return "".join(base64.b64decode(x["data"]).decode() for x in resource.get("presentedForm", []))
+
+
 def stands_as(resource, status, embolism, has, lacks):
-    """Judged from the JSON alone, without radsect's reader."""
-    text = base64.b64decode(resource["presentedForm"][0]["data"]).decode()
-    said = [one for one in resource["contained"] if one["id"] == "embolism"]
-    code = said[0]["valueCodeableConcept"]["coding"][0]["code"] if said else None
+    text = text_of(resource)
     is_worded = has in text and not (lacks and lacks in text)
-    return is_worded and (resource["status"], code) == (status, embolism)
+    return is_worded and verdict(resource) == (status, embolism)
 
 
 def are_right(resources, history):
