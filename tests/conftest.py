@@ -1,10 +1,12 @@
 import os
 
+import httpx
 import pytest
 from hypothesis import HealthCheck, settings
 
 import radsect
 from radsect.sandbox import broker
+from tests.hapi import drivers
 from tests.support.receivers import Receiver
 from tests.support.released import Release
 from tests.support.running import Service, Topics
@@ -50,6 +52,19 @@ def kafka():
     """One real broker for the whole run. Tests that break a broker start their own."""
     with broker.cluster() as (local,):
         yield local
+
+
+@pytest.fixture(scope="session")
+def hapi():
+    with drivers.fhir_server() as base:
+        yield base
+
+
+@pytest.fixture(scope="session")
+def client(hapi):
+    headers = {"Accept": "application/fhir+json", "Cache-Control": "no-cache"}
+    with httpx.Client(base_url=hapi, headers=headers, timeout=120) as client:
+        yield client
 
 
 @pytest.fixture

@@ -4,10 +4,8 @@ from contextlib import closing
 
 import orjson
 import pytest
-from kafka.admin import NewTopic
 
 from radsect.errors import Reason, Rejection
-from radsect.formats import fhir
 from radsect.kafka import clients, letters
 from radsect.kafka.routing import Router
 from radsect.keys import input_key
@@ -26,6 +24,11 @@ def dead_letters(topics, *arguments):
 
 def fates(done):
     return [line.split()[2] for line in done.stdout.decode().splitlines()]
+
+
+def listed(topics, *options):
+    rows = dead_letters(topics, "list", "--json", *options).stdout.splitlines()
+    return [orjson.loads(row)["reason"] for row in rows]
 
 
 def parts_of(topics, message, source, reason=Reason.TOO_LARGE, record_bytes=3000):
@@ -49,6 +52,7 @@ def test_replay_sends_each_letter_once_and_never_over_a_newer_version(topics, st
     topics.send([stale, newer, *versions, b"PID|1||P1"], key=b"one partition")
     worker = start("run", env=topics.env)
     topics.wait_for(kafka.dead_letter_topic, 4)
+    topics.wait_for(kafka.current_topic, 1)
     worker.stop()
     topics.env["RADSECT_CHARSET"] = "cp1252"
 
@@ -57,17 +61,28 @@ def test_replay_sends_each_letter_once_and_never_over_a_newer_version(topics, st
     assert (first.returncode, fates(first)) == (0, ["superseded", "sent", "sent"])
     again = dead_letters(topics, "replay", "--reason", "bad-charset")
     assert fates(again) == ["superseded", "already-sent", "already-sent"]
+    assert listed(topics) == ["bad-charset", "no-header"]
+    assert len(listed(topics, "--all")) == 4
     replayed = [record for record in topics.read(kafka.input_topic) if record.headers]
     assert [record.key.encode() for record in replayed] == [input_key(newer)] * 2
     for record in replayed:
         assert f"{kafka.input_topic}:{record.partition}:{record.offset}" in first.stdout.decode()
 
-    start("run", "--charset", "cp1252", env=topics.env)
+    start("run", env=topics.env)
     reports = [record.json() for record in topics.wait_for(kafka.reports_topic, 3)]
     statuses = [report["status"] for report in reports if report["identifier"][0]["value"] == "A2"]
     assert statuses == ["preliminary", "final"]
     source = first.stdout.split()[0].decode()
     assert fates(dead_letters(topics, "replay", "--source", source, "--force")) == ["sent"]
+
+
+def test_a_letter_whose_message_was_taken_later_leaves_the_list(topics, start):
+    cured, uncured = in_cp1252(accession="A1"), in_cp1252(accession="A2")
+    write(topics, [*parts_of(topics, cured, "in:0:1"), *parts_of(topics, uncured, "in:0:2")])
+    topics.send([cured])
+    start("run", "--charset", "cp1252", env=topics.env)
+    topics.wait_for(topics.settings.current_topic, 1)
+    assert dead_letters(topics, "list", "--messages").stdout == uncured + b"\r"
 
 
 def test_parts_are_joined_and_a_letter_with_one_missing_is_not_sent(topics):
@@ -80,16 +95,12 @@ def test_parts_are_joined_and_a_letter_with_one_missing_is_not_sent(topics):
     done = dead_letters(topics, "replay")
     assert (done.returncode, fates(done)) == (1, ["sent", "incomplete"])
     assert [record.value.encode() for record in topics.read(topics.settings.input_topic)] == [one]
-    assert dead_letters(topics, "list", "--messages").stdout == one + b"\r"
+    assert dead_letters(topics, "list", "--messages", "--all").stdout == one + b"\r"
 
 
 def test_a_letter_too_large_for_the_input_topic_does_not_hold_up_the_rest(kafka):
     topics = running.Topics(kafka.address, create=False)
-    small = {"max.message.bytes": "5000"}
-    names = [name for field, name in topics.settings if field.endswith("_topic")]
-    with closing(clients.admin(topics.settings)) as admin:
-        wanted = [NewTopic(name, 1, 1, topic_configs=small) for name in names]
-        admin.create_topics(wanted, wait_for_metadata=True)
+    topics.create("input", "dead_letter", max_message_bytes=5000)
     large = random.Random(1).randbytes(6000)
     write(topics, [*parts_of(topics, large, "in:0:1"), *parts_of(topics, oru(), "in:0:2")])
     done = dead_letters(topics, "replay")
@@ -120,14 +131,7 @@ def test_a_filter_that_cannot_be_read_sends_nothing(option):
     assert option[0].encode() in done.stderr
 
 
-def test_replay_passes_over_foreign_records_and_never_sends_an_unread_one(engine, topics):
-    (result,) = engine.convert(oru())
-    unknown = fhir.diagnostic_report(result).replace(b'"pleura"', b'"spleen"')
-    topics.send([b"not JSON", unknown], result.report.id.encode(), topics.settings.reports_topic)
-    write(topics, parts_of(topics, oru(), "input:0:1"))
+def test_replay_never_sends_a_letter_whose_record_could_not_be_read(topics):
     write(topics, parts_of(topics, b"", "input:0:2", Reason.UNREADABLE_RECORD))
-
     done = dead_letters(topics, "replay")
-
-    assert (done.returncode, fates(done)) == (1, ["sent", "incomplete"])
-    assert b"passed over as unreadable: 2" in done.stderr
+    assert (done.returncode, fates(done)) == (1, ["incomplete"])

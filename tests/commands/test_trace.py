@@ -4,12 +4,13 @@ import orjson
 from kafka import TopicPartition
 
 from radsect.kafka import clients
-from tests.support import running
+from tests.support import mishaps, running
+from tests.support.histories import ADDED, NEGATIVE, sent
 from tests.support.messages import lines, message, msh, obr, oru, pid
 
 
-def traced(topics, accession):
-    done = running.run("trace", accession, "--json", env=topics.env)
+def traced(topics, *wanted):
+    done = running.run("trace", *wanted, "--json", env=topics.env)
     assert done.returncode == 0, done.stderr
     return [orjson.loads(row) for row in done.stdout.splitlines()]
 
@@ -28,11 +29,13 @@ def test_trace_shows_every_version_even_after_the_input_has_expired(topics, star
     (first, *_) = topics.send([*others, order, oru(accession="A7", status="P"), undecodable], b"k")
     worker = start("run", env=topics.env)
     topics.wait_for(kafka.dead_letter_topic, 1)
+    topics.wait_for(kafka.current_topic, 3)
     worker.stop()
     topics.send([oru(accession="A7", status="C")], b"k")
 
     published = {
         ("sectioned", "preliminary", kafka.reports_topic),
+        ("sectioned", "preliminary", kafka.current_topic),
         ("sectioned", "preliminary", kafka.pulmonary_arteries_topic),
     }
     rejected = {("rejected", None, kafka.dead_letter_topic)}
@@ -49,6 +52,25 @@ def test_trace_shows_every_version_even_after_the_input_has_expired(topics, star
     text = running.run("trace", "A7", env=topics.env).stdout.decode()
     for expected in ("no longer on the input topic", "bad-charset", f"to {kafka.reports_topic}:"):
         assert expected in text
+
+
+def test_a_patients_reports_are_shown_as_they_stand_once_the_logs_have_expired(kafka, start):
+    topics = running.Topics(kafka.address, partitions=1)
+    settings = topics.settings
+    topics.send([sent(1, "F", NEGATIVE), sent(2, "A", ADDED), oru(accession="B", patient="P1000")])
+    start("run", env=topics.env)
+    topics.wait_for(settings.current_topic, 3)
+    for topic in (settings.input_topic, settings.reports_topic, settings.pulmonary_arteries_topic):
+        mishaps.expire(topics, topic, -1)
+
+    first, second = (version["reports"][0] for version in traced(topics, "--patient", "P100"))
+    assert (first["effect"], second["effect"], first["id"]) == (
+        "replaced",
+        "appended",
+        second["id"],
+    )
+    assert (first["current"]["status"], first["current"]["embolism"]) == ("appended", "present")
+    assert b"now appended, embolism present" in running.run("trace", "A100", env=topics.env).stdout
 
 
 def test_an_escaped_accession_is_found_and_an_unknown_one_exits_1(topics):
@@ -71,5 +93,6 @@ def test_another_producers_open_transaction_hides_no_report(kafka, start):
         other.abort_transaction()
     assert {(e["outcome"], e["topic"], e.get("held_back")) for e in version["events"]} == {
         ("sectioned", topics.settings.reports_topic, True),
+        ("sectioned", topics.settings.current_topic, None),
         ("sectioned", topics.settings.pulmonary_arteries_topic, None),
     }

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import httpx
 import orjson
+from kafka.admin import NewTopic
 
 from radsect.kafka import clients
 from radsect.kafka.settings import KafkaSettings
@@ -95,6 +96,14 @@ class Topics:
         self.env["RADSECT_GROUP"] = self.prefix
         if create:
             broker.create_topics(self.settings, partitions)
+
+    def create(self, *fields, **config):
+        """Just these topics, with one partition. `cleanup_policy` stands for cleanup.policy."""
+        dotted = {name.replace("_", "."): str(value) for name, value in config.items()}
+        names = [getattr(self.settings, f"{field}_topic") for field in fields]
+        with closing(clients.admin(self.settings)) as admin:
+            wanted = [NewTopic(name, 1, 1, topic_configs=dotted) for name in names]
+            admin.create_topics(wanted, wait_for_metadata=True)
 
     def send(self, values, key=None, topic=None):
         with closing(clients.producer(self.settings)) as producer:

@@ -30,7 +30,7 @@ def backfill(settings: BackfillSettings) -> None:
     try:
         topics.make_merge_topics(settings)
         record_bytes = topics.check(settings, [settings.versions_topic])
-        router = Router(settings, record_bytes, placement.agreed(settings))
+        router = Router(settings, record_bytes, placement.agreed(settings), settings.outbound)
         batch_bytes = min(clients.BATCH_BYTES, record_bytes[settings.versions_topic] // 2)
         with closing(
             clients.producer(settings, batch_size=batch_bytes, linger_ms=1000)

@@ -40,12 +40,10 @@ def erase(
 
     Exits 1 if there are none, or if the workers have yet to carry the erasure out.
     """
-    if not facility.strip():
-        raise click.UsageError("--facility is empty.")
     wanted = Wanted.given(accession, patient, facility)
     logs.configure("error")
     try:
-        plan = erasure_plan.make(settings, wanted, _on_server(settings, wanted))
+        plan = erasure_plan.make(settings, wanted)
         for line in _preview(settings, plan):
             click.echo(terminal.printable(line))
         is_done = bool(plan.erasures) and (not yes or _carry_out(settings, plan))
@@ -57,10 +55,6 @@ def erase(
         raise SetupError(f"Kafka failed: {clients.cause_of(error)}; run this again") from None
     click.echo(_last_word(plan, yes, is_done), err=True)
     sys.exit(0 if is_done else 1)
-
-
-def _on_server(settings: EraseSettings, wanted: Wanted) -> list[Report]:
-    return []
 
 
 def _preview(settings: EraseSettings, plan: Plan) -> Iterator[str]:

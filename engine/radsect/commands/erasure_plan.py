@@ -1,9 +1,13 @@
 """Works out what `radsect erase` would remove, and what it would have to leave."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import chain
+
+import orjson
 
 from radsect.commands import finding
 from radsect.commands.finding import Wanted
@@ -11,11 +15,16 @@ from radsect.commands.settings import EraseSettings
 from radsect.current import erasing, identity, merge
 from radsect.current.erasing import Erasure
 from radsect.current.versions import report_of
+from radsect.errors import SetupError
+from radsect.formats import fhir, fhir_reader
 from radsect.kafka import letters, routing, scans, topics
 from radsect.kafka.record import Record
 from radsect.kafka.versions import Stored
 from radsect.oru import reports
 from radsect.report import Report
+from radsect.services.sink import elements
+from radsect.services.sink.failures import Outage, Refusal
+from radsect.services.sink.server import Server, token
 
 
 @dataclass
@@ -34,10 +43,10 @@ class Plan:
         return {one for erasure in self.erasures.values() for one in erasure.ids}
 
 
-def make(settings: EraseSettings, wanted: Wanted, on_server: Iterable[Report]) -> Plan:
+def make(settings: EraseSettings, wanted: Wanted) -> Plan:
     plan = Plan()
     seen = [*_in_messages(settings, wanted, plan), *_in_resources(settings, wanted, plan)]
-    seen += on_server
+    seen += _on_server(settings, wanted) if settings.fhir_url else ()
     doomed: defaultdict[str, list[Report]] = defaultdict(list)
     spared: set[str] = set()
     known: set[str] = set()
@@ -61,6 +70,7 @@ def make(settings: EraseSettings, wanted: Wanted, on_server: Iterable[Report]) -
         if free := [report for report in own if erasing.mark(report) not in spared]:
             marks, ids = map(erasing.mark, free), [report.id for report in free]
             plan.erasures[name] = Erasure(frozenset(marks), frozenset(ids))
+    _note_outbound(settings, plan)
     return plan
 
 
@@ -125,6 +135,30 @@ def _read(value: bytes, settings: EraseSettings) -> Iterator[Report]:
                     yield item
                 elif item.if_known:
                     yield report_of(item.if_known)
+
+
+def _on_server(settings: EraseSettings, wanted: Wanted) -> Iterator[Report]:
+    """A server cannot search by a patient whom it has not linked, so that reads every subject."""
+    criteria = {"_profile": fhir.PROFILE}
+    if wanted.accession:
+        criteria["identifier"] = token("", wanted.accession).removeprefix("|")
+    clue = wanted.clue
+    try:
+        with closing(Server(settings.model_copy(update={"fhir_connections": 1}))) as server:
+            for listed in chain.from_iterable(server.listed(criteria)):
+                if clue in orjson.dumps(listed) and (stored := server.read(listed["id"]).resource):
+                    report = report_of(fhir_reader.result_of(elements.ours(stored)))
+                    yield from filter(wanted.matches, [report])
+    except (Outage, Refusal) as error:
+        raise SetupError(f"the FHIR server cannot be searched: {error.detail}") from None
+
+
+def _note_outbound(settings: EraseSettings, plan: Plan) -> None:
+    keys = {one.encode() for one in plan.ids}
+    names = topics.existing(settings, [settings.outbound_topic, settings.forward_dead_letter_topic])
+    for record in scans.scan(settings, names if keys else []):
+        if record.key in keys and record.value:
+            plan.remains[record.position.topic].append(record.time)
 
 
 def corrections(settings: EraseSettings, ids: set[str]) -> list[Record]:

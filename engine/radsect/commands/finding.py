@@ -24,11 +24,13 @@ class Wanted(NamedTuple):
 
     accession: str = ""
     patient: str = ""
-    facility: str = ""
+    facility: str | None = None
 
     @classmethod
-    def given(cls, accession: str | None, patient: str | None, facility: str = "") -> "Wanted":
-        wanted = cls((accession or "").strip(), (patient or "").strip(), facility.strip())
+    def given(
+        cls, accession: str | None, patient: str | None, facility: str | None = None
+    ) -> "Wanted":
+        wanted = cls((accession or "").strip(), (patient or "").strip(), facility)
         if (accession is None) == (patient is None) or not wanted.number:
             raise click.UsageError("Give an accession or a patient id, and not both.")
         return wanted
@@ -43,12 +45,9 @@ class Wanted(NamedTuple):
         found: list[bytes] = re.findall(rb"[A-Za-z0-9]*", self.number.encode())
         return max(found, key=len)
 
-    def has_number(self, report: Report) -> bool:
-        return self.number == (report.accession if self.accession else report.patient_id)
-
     def matches(self, report: Report) -> bool:
-        is_own = self.facility.upper() in ("", report.facility.upper())
-        return is_own and self.has_number(report)
+        is_own = self.facility is None or self.facility.upper() == report.facility.upper()
+        return is_own and self.number == (report.accession if self.accession else report.patient_id)
 
     def is_named_in(self, message: bytes) -> bool:
         """For a message that gives no report: whether the number is anywhere in its segment."""

@@ -7,8 +7,9 @@ from pydantic import Field
 
 from radsect.files.inputs import InputSettings
 from radsect.formats import FormatName
-from radsect.kafka.settings import KafkaSettings
+from radsect.kafka.settings import KafkaSettings, OutboundSettings
 from radsect.process.settings import LocalZone, ModelSettings, Validating
+from radsect.services.sink.settings import FhirSettings
 from radsect.site import Site
 
 
@@ -41,10 +42,9 @@ class TraceSettings(LocalZone, KafkaSettings, Site):
     group: str = Field("radsect", min_length=1, description="The workers' consumer group.")
 
 
-class BackfillSettings(KafkaSettings, ModelSettings):
+class BackfillSettings(OutboundSettings, ModelSettings):
     group: str = Field("radsect", min_length=1, description="The workers' consumer group.")
 
 
-class EraseSettings(LocalZone, KafkaSettings, Site):
-    fhir_url: str = ""
+class EraseSettings(LocalZone, KafkaSettings, FhirSettings, Site):
     wait_seconds: float = Field(60, ge=0, description="How long to wait for the workers.")

@@ -1,36 +1,21 @@
 import uuid
 from contextlib import ExitStack, closing
 
-import httpx
 import pytest
 
 from radsect.services.sink.delivery import Deliverer
 from radsect.services.sink.directory import Directory
 from radsect.services.sink.server import Server
 from radsect.services.sink.settings import SinkSettings
-from tests.hapi import drivers
 from tests.services.sink.front import Front
 from tests.services.sink.hospital import Hospital
 from tests.support import resources
-
-
-@pytest.fixture(scope="session")
-def hapi():
-    with drivers.fhir_server() as base:
-        yield base
 
 
 @pytest.fixture
 def front(hapi):
     with closing(Front(hapi)) as front:
         yield front
-
-
-@pytest.fixture(scope="session")
-def client(hapi):
-    headers = {"Accept": "application/fhir+json", "Cache-Control": "no-cache"}
-    with httpx.Client(base_url=hapi, headers=headers, timeout=120) as client:
-        yield client
 
 
 @pytest.fixture

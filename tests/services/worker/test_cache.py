@@ -15,7 +15,7 @@ ONE, OTHER = (f"rs-{'a' * 31}{last}" for last in "01")
 
 def records(*pairs, start=0):
     return [
-        Record(Position(*PARTITION, offset), 0, key.encode(), value, [("name", b"\xe9")])
+        Record(Position(*PARTITION, offset), 1234, key.encode(), value, [("name", b"\xe9")])
         for offset, (key, value) in enumerate(pairs, start)
     ]
 
@@ -45,7 +45,7 @@ def test_a_cache_holds_what_compaction_would_leave_and_outlasts_its_worker(tmp_p
     assert (cache.read_to, cache.merged_to) == (9, 3)
     assert values(cache.family(ONE, before=3)) == [b"first", b"new"]
     (waiting,) = cache.arrivals(3, 10)
-    assert (waiting.value, waiting.headers) == (b"waiting", [("name", b"\xe9")])
+    assert [waiting] == records((f"{ONE}:version:4", b"waiting"), start=5)
 
 
 def test_in_a_topic_from_another_cluster_all_before_the_note_counts_as_merged():

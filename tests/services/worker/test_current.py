@@ -7,8 +7,6 @@ import sys
 from collections import defaultdict
 from contextlib import closing
 
-from kafka.admin import NewTopic
-
 from radsect.current import merge
 from radsect.kafka import clients, letters, versions
 from radsect.kafka import topics as kafka_topics
@@ -118,15 +116,8 @@ def test_a_version_that_cannot_be_merged_costs_only_itself(kafka, start):
     """The worker also makes the versions topic, as a site that has only just upgraded needs."""
     topics = running.Topics(kafka.address, create=False)
     settings = topics.settings
-    small = {"max.message.bytes": "30000", "cleanup.policy": "compact"}
-    wanted = [NewTopic(settings.current_topic, 1, 1, topic_configs=small)]
-    wanted += [
-        NewTopic(name, 1, 1)
-        for field, name in settings
-        if field.endswith("_topic") and name not in settings.compacted_topics
-    ]
-    with closing(clients.admin(settings)) as admin:
-        admin.create_topics(wanted, wait_for_metadata=True)
+    topics.create("input", "reports", "pulmonary_arteries", "dead_letter")
+    topics.create("current", max_message_bytes=30_000, cleanup_policy="compact")
     long = sent(3, "A", "ADDENDUM:\n" + "The liver has a cyst of the usual kind.\n" * 100)
     topics.send([sent(2, "F", NEGATIVE), b"\r".join([long, sent(4, "A", ADDED)])])
     worker = start("run", env=topics.env)

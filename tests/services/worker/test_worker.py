@@ -1,8 +1,6 @@
 from collections import Counter, defaultdict
 from contextlib import closing
 
-from kafka.admin import NewTopic
-
 import radsect
 from radsect import limits
 from radsect.kafka import clients, routing
@@ -45,16 +43,8 @@ def test_each_message_gives_its_outputs_once(topics, start):
 def test_records_too_large_for_their_topics_do_not_wedge_the_partition(kafka, start):
     topics = running.Topics(kafka.address, create=False)
     settings = topics.settings
-    small = {"max.message.bytes": "40000"}
-    with closing(clients.admin(settings)) as admin:
-        admin.create_topics(
-            [
-                NewTopic(name, 1, 1, topic_configs={} if name == settings.input_topic else small)
-                for field, name in settings
-                if field.endswith("_topic") and name not in settings.compacted_topics
-            ],
-            wait_for_metadata=True,
-        )
+    topics.create("input")
+    topics.create("reports", "pulmonary_arteries", "dead_letter", max_message_bytes=40_000)
     long_report = oru("FINDINGS:\n" + "The liver has a cyst of the usual kind.\n" * 1000)
     topics.send([long_report, oru(accession="NEXT")])
     start("run", env=topics.env)

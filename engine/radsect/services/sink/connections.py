@@ -10,7 +10,7 @@ from prometheus_client import Counter
 from radsect.process import http
 from radsect.services.sink.failures import Outage
 from radsect.services.sink.login import Login
-from radsect.services.sink.settings import SinkSettings
+from radsect.services.sink.settings import FhirSettings
 
 REQUESTS = Counter("radsect_sink_requests", "Answers from the FHIR server.", ["method", "status"])
 FHIR_JSON = "application/fhir+json"
@@ -25,7 +25,7 @@ _LONGEST_REPEAT_SECONDS = 5
 class Connections:
     """Threads share one."""
 
-    def __init__(self, settings: SinkSettings, stopping: threading.Event) -> None:
+    def __init__(self, settings: FhirSettings, stopping: threading.Event) -> None:
         self._stopping = stopping
         self.base = str(settings.fhir_url).rstrip("/")
         tls = settings.fhir_tls.context()

@@ -15,7 +15,7 @@ from joserfc.errors import JoseError
 from radsect.errors import SetupError
 from radsect.process import oauth
 from radsect.services.sink.failures import LOGIN, Outage
-from radsect.services.sink.settings import SinkSettings
+from radsect.services.sink.settings import FhirSettings
 
 _REREAD_SECONDS = 1
 # SMART allows five minutes, and the server's clock may be behind ours.
@@ -27,7 +27,7 @@ _FORM = {"Content-Type": "application/x-www-form-urlencoded", "Accept": "applica
 class Login:
     """Threads share one, so that a token is fetched once."""
 
-    def __init__(self, settings: SinkSettings, client: httpx.Client) -> None:
+    def __init__(self, settings: FhirSettings, client: httpx.Client) -> None:
         self._settings = settings
         self._client = client
         self._client_auth = _client_auth(settings) if settings.fhir_token_url else None
@@ -86,7 +86,7 @@ class Login:
         self._token, self._renew_at = grant.token, time.monotonic() + grant.seconds
 
 
-def _client_auth(settings: SinkSettings) -> ClientAuth:
+def _client_auth(settings: FhirSettings) -> ClientAuth:
     """How the client proves itself: by its secret, or as SMART Backend Services has it."""
     if settings.fhir_client_secret:
         secret = settings.fhir_client_secret.get_secret_value()

@@ -15,7 +15,7 @@ from radsect.kafka.reports import MISSHAPEN
 from radsect.services.sink.connections import FHIR_JSON, Connections
 from radsect.services.sink.elements import items, with_items
 from radsect.services.sink.failures import Cause, Outage, Refusal
-from radsect.services.sink.settings import SinkSettings
+from radsect.services.sink.settings import FhirSettings
 
 #: On a server that chooses its own ids, an identifier of this system holds radsect's.
 REPORT_ID_SYSTEM = f"{fhir.BASE}/report-id"
@@ -80,7 +80,7 @@ def token(system: str, value: str) -> str:
 class Server:
     """Threads share one. Every method raises Outage or Refusal."""
 
-    def __init__(self, settings: SinkSettings, stopping: threading.Event | None = None) -> None:
+    def __init__(self, settings: FhirSettings, stopping: threading.Event | None = None) -> None:
         self._connections = Connections(settings, stopping or threading.Event())
         self._request = self._connections.request
         self._refusals = settings.fhir_refusals
@@ -161,13 +161,12 @@ class Server:
         return _page(kind, response)
 
     def tagged(self, tag: Json) -> Iterator[list[Json]]:
-        """The subject and id of each report that has a tag, the newest first, page by page."""
-        query = {
-            "_tag": token(tag["system"], tag["code"]),
-            "_elements": "identifier,subject",
-            "_sort": "-_lastUpdated",
-            "_count": str(_PAGE_REPORTS),
-        }
+        """The reports that have a tag, the newest first."""
+        return self.listed({"_tag": token(tag["system"], tag["code"]), "_sort": "-_lastUpdated"})
+
+    def listed(self, criteria: Mapping[str, str]) -> Iterator[list[Json]]:
+        """The subject, identifiers and id of each report that a search finds, page by page."""
+        query = {**criteria, "_elements": "identifier,subject", "_count": str(_PAGE_REPORTS)}
         page = self.search(_KIND, query)
         while True:
             yield [x | {"id": _own_id(x) or x["id"]} for x in page.resources]

@@ -15,14 +15,18 @@ from pydantic import (
 
 from radsect.kafka.settings import GroupSettings
 from radsect.process.oauth import TOKEN
-from radsect.process.settings import ServiceSettings
+from radsect.process.settings import ServiceSettings, Settings
 from radsect.process.tls import ClientTls, is_loopback
 from radsect.report import Part
 from radsect.site import CommaSeparated, KeyValuePairs
 
+_BASE = "The FHIR R4 server's base, such as https://host/fhir."
 
-class SinkSettings(ServiceSettings, GroupSettings):
-    fhir_url: HttpUrl = Field(description="The FHIR R4 server's base, such as https://host/fhir.")
+
+class FhirSettings(Settings):
+    """How to reach the server. `radsect erase` searches it too."""
+
+    fhir_url: HttpUrl | None = Field(None, description=_BASE)
     fhir_token: SecretStr | None = None
     fhir_token_file: Path | None = Field(
         None, description="A file that holds a bearer token, and is read again as it changes."
@@ -54,14 +58,6 @@ class SinkSettings(ServiceSettings, GroupSettings):
     fhir_ids: Literal["client", "server"] = Field(
         "client", description="Who chooses a report's id on the server."
     )
-    link_seconds: float = Field(
-        15, gt=0, description="How often to look for the patients of unlinked reports."
-    )
-    model: DirectoryPath | None = Field(None, description="The workers' model bundle.")
-    headings: Annotated[dict[str, Part], KeyValuePairs] = Field(
-        {}, description="The workers' extra headings."
-    )
-    resend: bool = Field(False, description="Try the dead letters again, then stop.")
 
     @field_validator("fhir_url", "fhir_token_url")
     @classmethod
@@ -72,8 +68,8 @@ class SinkSettings(ServiceSettings, GroupSettings):
 
     @field_validator("fhir_url")
     @classmethod
-    def _a_base(cls, url: HttpUrl) -> HttpUrl:
-        if url.query or url.fragment:
+    def _a_base(cls, url: HttpUrl | None) -> HttpUrl | None:
+        if url and (url.query or url.fragment):
             raise ValueError("give the server's base, with no query or fragment")
         return url
 
@@ -122,3 +118,15 @@ class SinkSettings(ServiceSettings, GroupSettings):
     def plain_hosts(self) -> list[str]:
         """The hosts that are reached without TLS."""
         return [url.host or "" for url in self._urls if url.scheme == "http"]
+
+
+class SinkSettings(FhirSettings, ServiceSettings, GroupSettings):
+    fhir_url: HttpUrl = Field(description=_BASE)
+    link_seconds: float = Field(
+        15, gt=0, description="How often to look for the patients of unlinked reports."
+    )
+    model: DirectoryPath | None = Field(None, description="The workers' model bundle.")
+    headings: Annotated[dict[str, Part], KeyValuePairs] = Field(
+        {}, description="The workers' extra headings."
+    )
+    resend: bool = Field(False, description="Try the dead letters again, then stop.")

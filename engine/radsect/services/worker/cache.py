@@ -30,12 +30,12 @@ _SCHEMA = """
     PRAGMA synchronous = NORMAL;
     PRAGMA secure_delete = ON;
     CREATE TABLE IF NOT EXISTS records (
-        offset INTEGER PRIMARY KEY, family INTEGER, is_arrival, key, headers, value
+        offset INTEGER PRIMARY KEY, family INTEGER, is_arrival, timestamp, key, headers, value
     );
     CREATE INDEX IF NOT EXISTS by_family ON records (family);
     CREATE TABLE IF NOT EXISTS progress (read_to, merged_to, current_at);
 """
-_SELECT = "SELECT offset, key, headers, value FROM records"
+_SELECT = "SELECT offset, timestamp, key, headers, value FROM records"
 _ARRIVALS = (Kind.VERSION, Kind.ERASURE)
 
 
@@ -77,8 +77,8 @@ class Cache:
     def family(self, family_hash: str, before: int) -> list[Record]:
         """Its records, but for the arrivals from that offset on."""
         query = f"{_SELECT} WHERE family = ? AND (offset < ? OR NOT is_arrival) ORDER BY offset"
-        rows = self._database.execute(query, (_number(family_hash), before))
-        return [self._record(row) for row in rows if row[1].startswith(family_hash.encode())]
+        found = map(self._record, self._database.execute(query, (_number(family_hash), before)))
+        return [one for one in found if (one.key or b"").startswith(family_hash.encode())]
 
     def tidy(self) -> None:
         """Notes that it is up to date, and empties the journal, which may hold erased reports."""
@@ -101,11 +101,12 @@ class Cache:
                 record.position.offset,
                 number,
                 key.kind in _ARRIVALS,
+                record.timestamp_ms,
                 record.key,
                 orjson.dumps(headers),
                 lz4.block.compress(record.value),
             )
-            self._database.execute("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)", row)
+            self._database.execute("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?)", row)
 
     def _take_other(self, record: Record) -> None:
         if (merged_to := versions.merged_to(record, self._topic_id)) is not None:
@@ -121,13 +122,13 @@ class Cache:
         self._database.execute(replace, progress)
 
     def _record(self, row: Any) -> Record:
-        offset, key, headers, value = row
+        offset, timestamp, key, headers, value = row
         try:
             named = [(name, text.encode("latin-1")) for name, text in orjson.loads(headers).items()]
             value = lz4.block.decompress(value)
         except (ValueError, lz4.block.LZ4BlockError):
             raise sqlite3.DatabaseError("a row is damaged") from None
-        return Record(Position(*self._partition, offset), -1, key, value, named)
+        return Record(Position(*self._partition, offset), timestamp, key, value, named)
 
 
 def _number(family_hash: str) -> int:
