@@ -23,7 +23,9 @@ PAGES = [
 ]
 SAMPLES = files("radsect.examples").joinpath("reports.hl7").read_bytes()
 # Commands that end by themselves. The tests of the others start them against real servers.
-RUNS_TO_AN_END = re.compile(r"radsect (convert|check|evaluate|trace|dead-letters (list|replay))\b")
+RUNS_TO_AN_END = re.compile(
+    r"radsect (convert|check|evaluate|trace|erase|backfill|dead-letters (list|replay))\b"
+)
 
 
 def blocks(language, pages=PAGES):
@@ -79,6 +81,7 @@ def test_commands_run(tmp_path, topics, start):
 
     # A record's position is only an example.
     lines = [x for x in command_lines() if RUNS_TO_AN_END.search(x) and "--source" not in x]
+    lines = [line for line in lines if "--yes" not in line]
     assert len(lines) > 10
     for line in lines:
         script = line.replace("scripts/", "").replace("ACCESSION", "A100")
@@ -103,9 +106,7 @@ def test_python_examples_run(example):
 
 def test_the_consumer_example_reads_a_report(topics, start):
     (example,) = [block for block in blocks("python") if "KafkaConsumer" in block]
-    example = example.replace(
-        "radsect.pulmonary-arteries", topics.settings.pulmonary_arteries_topic
-    )
+    example = example.replace("radsect.current", topics.settings.current_topic)
     example = example.replace("127.0.0.1:9092", topics.settings.brokers[0])
     topics.send([oru()])
     start("run", env=topics.env)
@@ -113,7 +114,7 @@ def test_the_consumer_example_reads_a_report(topics, start):
     with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as service:
         said = service.stdout.readline()
         service.kill()
-    assert "final An embolus fills" in said
+    assert "final present" in said
 
 
 @pytest.mark.parametrize("example", blocks("toml"))

@@ -17,7 +17,7 @@ def test_a_patient_is_erased_everywhere_and_only_a_new_exam_comes_back(
     settings, site = topics.settings, uuid.uuid4().hex
 
     def sent(hour, status, text, accession, patient="P1", facility=site):
-        return histories.sent(hour, status, text, patient, facility, f3=accession)
+        return histories.sent(hour, status, text, f"{patient}^^^{facility}", facility, f3=accession)
 
     def erase(*options):
         done = running.run("erase", "--facility", site, "--patient", "P1", *options, env=topics.env)

@@ -5,7 +5,9 @@ import pytest
 from radsect import limits
 from radsect.current import family, storage
 from radsect.errors import Rejection
+from radsect.model import results
 from radsect.report import ModelIdentity
+from radsect.sentence import Flag
 from tests.support.histories import CLOT, NEGATIVE, POSITIVE, sent
 
 NECK = {"f4": "70491^CT neck^C4"}
@@ -63,3 +65,12 @@ def test_an_accession_past_its_limit_is_refused(written, monkeypatch):
     monkeypatch.setattr(limits, "VERSIONS", 3)
     with pytest.raises(Rejection, match="limit of 3"):
         written(*[sent(hour, "C", f"ADDENDUM: A {hour} mm nodule.") for hour in range(4)])
+
+
+def test_a_stored_version_keeps_its_flags_as_they_were(engine):
+    """Only under the pulmonary arteries is the doubt about an impression's sections dropped."""
+    (version,) = engine.convert(sent(1, "F", POSITIVE))
+    doubted = [one._replace(flags=(Flag.LOW_CONFIDENCE,)) for one in version.reading.statements]
+    reading = version.reading._replace(statements=tuple(doubted))
+    version = results.compose(version.report, reading, version.model)
+    assert storage.decode(storage.encode(version)).sentences == version.sentences

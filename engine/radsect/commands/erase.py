@@ -47,10 +47,6 @@ def erase(
         for line in _preview(settings, plan):
             click.echo(terminal.printable(line))
         is_done = bool(plan.erasures) and (not yes or _carry_out(settings, plan))
-        if plan.erasures or plan.remains:
-            click.echo("\nWhat remains, and about how long:")
-            for line in _remains(settings, plan):
-                click.echo(f"  {line}")
     except errors.KafkaError as error:
         raise SetupError(f"Kafka failed: {clients.cause_of(error)}; run this again") from None
     click.echo(_last_word(plan, yes, is_done), err=True)
@@ -63,6 +59,9 @@ def _preview(settings: EraseSettings, plan: Plan) -> Iterator[str]:
         yield f"{_described(report)}  stays: it is now another patient's. Erase it by --accession"
     if plan.erasures:
         yield f"Reviewers' corrections: {len(erasure_plan.corrections(settings, plan.ids))}"
+    if plan.erasures or plan.remains:
+        yield from ("", "What will remain, and for about how long:")
+        yield from (f"  {line}" for line in _remains(settings, plan))
 
 
 def _described(report: Report) -> str:

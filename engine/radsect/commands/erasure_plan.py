@@ -108,8 +108,9 @@ def _in_resources(settings: EraseSettings, wanted: Wanted, plan: Plan) -> Iterat
 def _in_messages(settings: EraseSettings, wanted: Wanted, plan: Plan) -> Iterator[Report]:
     """These could be replayed. Some may never have reached the merge."""
     for topic, time, value in _messages(settings, wanted.clue):
-        found = [x for x in _read(value, settings) if wanted.matches(x)]
-        if found or wanted.is_named_in(value):
+        read = list(_read(value, settings))
+        found = list(filter(wanted.matches, read))
+        if found or (not read and wanted.is_named_in(value)):
             plan.remains[topic].append(time)
         yield from found
 

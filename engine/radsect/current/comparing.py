@@ -59,12 +59,13 @@ def new_in(later: Block, body: Block | None, added: Sequence[Block]) -> list[Sen
     ranks = {one.rank for one in standing if one.role is Role.ADDENDUM}
     addenda = [words_of(one for one in standing if one.rank == rank) for rank in ranks]
     addenda += [block.said for block in added]
-    known = {sentence for addendum in addenda if addendum <= later.said for sentence in addendum}
+    said = later.said
+    known = {sentence for addendum in addenda if addendum <= said for sentence in addendum}
 
     # One sentence in common may be chance: an addendum can say "No pulmonary embolism" again.
     of_report = words_of(one for one in standing if one.role is not Role.ADDENDUM)
-    is_copy = later.said <= of_report and not later.is_addendum
-    repeated = of_report if is_copy or len(of_report & later.said) > 1 else set()
+    is_copy = said <= of_report and not later.is_addendum
+    repeated = of_report if is_copy or len(of_report & said) > 1 else set()
     return [
         one
         for one in later.statements

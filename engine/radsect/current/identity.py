@@ -1,5 +1,6 @@
 """Which messages are one report. It rests on coded fields alone."""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -42,40 +43,50 @@ def groups(family: Sequence[Result]) -> list[Group]:
     reports = [report_of(version) for version in family]
     is_whole = [may_be_whole(version) and version.published for version in family]
     found: list[list[int]] = []
+    # A sender may give every patient one accession, so only the groups with a tie are compared.
+    tied: defaultdict[tuple[str, ...], set[int]] = defaultdict(set)
+    members: list[list[Report]] = []
     ambiguous = set()
     # Whole reports first, and by their own times, so that the order of arrival does not matter.
     places = [(not is_whole[n], instant(one.version_time), n) for n, one in enumerate(reports)]
     for *_, number in sorted(places):
-        report, known = reports[number], [[reports[n] for n in group] for group in found]
+        report = reports[number]
+        ties = [(report.patient_id,), (report.facility, report.effective or report.id)]
+        known = {n: members[n] for n in sorted(tied[ties[0]] | tied[ties[1]])}
         matches = _matches(report, is_whole[number], known)
-        if len(matches) == 1 or (matches and report.change is Change.CANCELS_ORDER):
-            for match in matches:
-                found[match].append(number)
-        else:
-            found.append([number])
+        if not (len(matches) == 1 or (matches and report.change is Change.CANCELS_ORDER)):
             ambiguous |= {number} if matches else set()
-    listed = []
+            matches = [len(found)]
+            found.append([])
+            members.append([])
+        for match in matches:
+            found[match].append(number)
+            members[match].append(report)
+        for tie in ties:
+            tied[tie].update(matches)
+    ids, listed = _ids(family), []
     for group in found:
         if published := [number for number in group if family[number].published]:
             first = min(published)
             versions = [family[number] for number in sorted(group)]
-            listed.append(Group(_id(family, first), versions, first, group[0] in ambiguous))
+            listed.append(Group(ids[first], versions, first, group[0] in ambiguous))
     return sorted(listed, key=lambda group: group.first)
 
 
-def _id(family: Sequence[Result], first: int) -> str:
-    """That of the report's first message, unless an earlier message had it.
+def _ids(family: Sequence[Result]) -> dict[int, str]:
+    """The id of a report that begins with each message: its own, unless an earlier one had that.
 
     An id so stays with the message that brought it, and never passes to another report.
     """
-    own = report_of(family[first])
-    earlier = [
-        report_of(one) for one in family[:first] if one.published and report_of(one).id == own.id
-    ]
-    if not earlier:
-        return own.id
-    alike = sum(_marks(report) == _marks(own) for report in earlier)
-    return second_id(own, alike)
+    ids = {}
+    earlier: defaultdict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)
+    for number, version in enumerate(family):
+        if version.published:
+            own = report_of(version)
+            alike = earlier[own.id]
+            ids[number] = second_id(own, alike[_marks(own)]) if alike else own.id
+            alike[_marks(own)] += 1
+    return ids
 
 
 def second_id(report: Report, alike: int = 0) -> str:
@@ -87,17 +98,20 @@ def _marks(report: Report) -> tuple[str, ...]:
     return report.patient_authority, *[one.code or one.display for one in report.codes[:1]]
 
 
-def _matches(report: Report, is_whole: bool, known: list[list[Report]]) -> list[int]:
+def _matches(report: Report, is_whole: bool, known: dict[int, list[Report]]) -> list[int]:
     """The known reports that a message could belong to."""
-    by_document = [n for n, group in enumerate(known) if any(_are_linked(report, x) for x in group)]
-    if by_document:
-        return by_document[:1]
+    for number, group in known.items() if report.document or report.parent_document else ():
+        if any(_are_linked(report, other) for other in group):
+            return [number]
+    has_siblings = is_whole and report.position != 0
     matches = [
         number
-        for number, group in enumerate(known)
+        for number, group in known.items()
         if any(_are_one(report, other, is_whole) for other in group)
-        and not (is_whole and any(_were_sent_together(report, other) for other in group))
+        and not (has_siblings and any(_were_sent_together(report, other) for other in group))
     ]
+    if len(matches) < 2:
+        return matches
     with_code = [n for n in matches if any(_share_code(report, other) for other in known[n])]
     with_id = [n for n in with_code or matches if any(report.id == other.id for other in known[n])]
     return with_id if len(with_id) == 1 else with_code or matches

@@ -50,23 +50,21 @@ def may_be_whole(version: Result) -> bool:
 
 def repeats(one: Result, other: Result) -> bool:
     """Whether two versions of one report say the same, whatever their times."""
-    first, second = report_of(one), report_of(other)
-    return (
-        (first.status, first.change, first.patient_id, first.document)
-        == (second.status, second.change, second.patient_id, second.document)
-    ) and (first.text == second.text or words(first.text) == words(second.text))
+    return _gist(one) == _gist(other)
+
+
+def _gist(version: Result) -> tuple[str, ...]:
+    report = report_of(version)
+    return report.status, report.change, report.patient_id, report.document, words(report.text)
 
 
 def in_order(versions: Sequence[Result]) -> list[Result]:
     """The oldest first, and without repeats."""
-    kept: list[Result] = []
+    kept: dict[tuple[str, ...], Result] = {}
     for version in by_time(versions):
-        first = next((n for n, earlier in enumerate(kept) if repeats(version, earlier)), None)
-        if first is None:
-            kept.append(version)
-        else:
-            kept[first] = with_context_of(kept[first], version)
-    return kept
+        gist = _gist(version)
+        kept[gist] = with_context_of(kept[gist], version) if gist in kept else version
+    return list(kept.values())
 
 
 def by_time(versions: Sequence[Result]) -> list[Result]:
@@ -78,10 +76,11 @@ def by_time(versions: Sequence[Result]) -> list[Result]:
         return list(versions)
     times = [report_of(version).version_time for version in versions]
     precision = min(map(len, times))
+    are_timed = all("T" in time for time in times)
 
     def place(version: Result) -> tuple[float | str, int, float, float]:
         report = report_of(version)
-        if not all("T" in time for time in times):
+        if not are_timed:
             day = report.version_time[: min(precision, 10)]
             return day, _stage(report), 0, instant(report.sent)
         moment = instant(report.version_time)

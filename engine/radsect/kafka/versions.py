@@ -16,7 +16,7 @@ import hashlib
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from enum import StrEnum
 from typing import NamedTuple
@@ -117,8 +117,11 @@ def erasure_in(entry: Entry) -> Erasure:
     return Erasure(frozenset(fields["marks"]), frozenset(fields["ids"]))
 
 
-def stored(entries: Iterable[Entry]) -> Stored:
-    """A family from its records, in the topic's order. Later versions may still be waiting."""
+def stored(entries: Iterable[Entry], decoded: Mapping[bytes | None, Result] = {}) -> Stored:
+    """A family from its records, in the topic's order. Later versions may still be waiting.
+
+    `decoded` are versions that the caller has already, by key.
+    """
     by_kind: defaultdict[Kind, dict[bytes | None, Entry]] = defaultdict(dict)
     for entry in {entry.key: entry for entry in entries}.values():
         if entry.value is not None and (key := Key.of(entry)):
@@ -130,7 +133,8 @@ def stored(entries: Iterable[Entry]) -> Stored:
         known = by_kind[Kind.VERSION] | by_kind[Kind.REREAD]
         listed = tuple([known[key] for key in map(str.encode, fields["versions"]) if key in known])
         published = {name: Published(*facts) for name, facts in fields["published"].items()}
-        return Stored(Family([version_in(one) for one in listed], published), listed, erased)
+        held = [decoded.get(one.key) or version_in(one) for one in listed]
+        return Stored(Family(held, published), listed, erased)
     for entry in by_kind[Kind.VERSION].values():
         version = version_in(entry)
         if not erasing.is_erased(version, erased):

@@ -17,8 +17,9 @@ from radsect.kafka import versions
 from radsect.kafka.group import Member
 from radsect.kafka.record import Output, Partition, Record
 from radsect.kafka.routing import Routed, Router
-from radsect.kafka.versions import MERGED_KEY, Key, Kind
+from radsect.kafka.versions import MERGED_KEY, Entry, Key, Kind, Stored
 from radsect.process.logs import log
+from radsect.report import Result
 from radsect.services.worker import families
 from radsect.services.worker.cache import Cache, Caches
 from radsect.services.worker.families import Fresh, Step
@@ -29,6 +30,7 @@ _BATCH_SECONDS = 1
 _UNREAD_BYTES = 8 << 20
 _FRESH_BYTES = 1 << 20
 _TURN_SECONDS = 2
+_LARGE_FAMILY = 20
 _TIDY_SECONDS = 60
 # The share of delete.retention.ms for which a cache may have been out of use.
 _TRUSTED_SHARE = 0.9
@@ -83,6 +85,8 @@ class Merger:
         #: By key: the versions that this worker has sent to its own partitions, until they arrive.
         self._fresh: dict[bytes | None, Fresh] = {}
         self._fresh_bytes = 0
+        #: By key: the versions of the last large family, which is likely to come again.
+        self._last_read: dict[bytes | None, Result] = {}
         self._turn_began = time.monotonic()
 
     @property
@@ -165,6 +169,7 @@ class Merger:
 
     def _tidy(self) -> None:
         self._tidied_at = time.monotonic()
+        self._last_read.clear()
         self._caches.drop_spares(self._shares, self._topic_id)
         positions = self._member.followed()
         timely = [one for one, share in self._shares.items() if positions.get(one, -1) >= share.end]
@@ -196,11 +201,11 @@ class Merger:
                 break
         return share.merged_to > start
 
-    def _step(self, entries: list[versions.Entry], arrival: Record, key: Key) -> Step:
+    def _step(self, entries: list[Entry], arrival: Record, key: Key) -> Step:
         if fresh := self._fresh.pop(arrival.key, None):
             self._fresh_bytes -= len(fresh.resource)
         try:
-            before = versions.stored(entries) if entries else versions.Stored()
+            before = self._stored(entries) if entries else Stored()
             if key.kind is Kind.ERASURE:
                 return families.erase(before, arrival, key.family, self._router)
             # A version that joins others is read as they are, so that they compare alike.
@@ -213,6 +218,13 @@ class Merger:
             # Not even a bug of ours may let one version stop a partition.
             detail = f"{type(error).__name__} while merging the report"
             raise Rejection(Reason.INTERNAL_ERROR, detail) from None
+
+    def _stored(self, entries: list[Entry]) -> Stored:
+        found = versions.stored(entries, self._last_read)
+        if len(found.entries) > _LARGE_FAMILY:
+            keys = [entry.key for entry in found.entries]
+            self._last_read = dict(zip(keys, found.family.versions, strict=True))
+        return found
 
 
 def _weight(output: Output) -> int:
