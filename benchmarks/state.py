@@ -43,7 +43,7 @@ def _fill(settings, count):
             numbers = {"accession": f"A{number}", "patient_id": f"P{number}", "codes": ()}
             report = result.report._replace(id=report_id(str(number)), **numbers)
             source = Position(settings.input_topic, 0, number)
-            yield from router.version(b"", result._replace(report=report), source)
+            yield router.version(b"", result._replace(report=report), source)
 
     with closing(clients.producer(settings, linger_ms=1000)) as producer:
         transactions.send(producer, outputs())

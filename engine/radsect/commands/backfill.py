@@ -8,7 +8,7 @@ import click
 from kafka import errors
 
 from radsect.commands.settings import BackfillSettings
-from radsect.errors import Rejection, SetupError
+from radsect.errors import SetupError
 from radsect.kafka import clients, letters, placement, scans, topics, transactions, versions
 from radsect.kafka.record import Output, Record
 from radsect.kafka.routing import Router
@@ -29,7 +29,9 @@ def backfill(settings: BackfillSettings) -> None:
     counts: Counter[str] = Counter()
     try:
         topics.make_merge_topics(settings)
-        record_bytes = topics.check(settings, [settings.versions_topic])
+        record_bytes = topics.check(
+            settings, [settings.versions_topic, settings.reports_topic, settings.dead_letter_topic]
+        )
         router = Router(settings, record_bytes, placement.agreed(settings), settings.outbound)
         batch_bytes = min(clients.BATCH_BYTES, record_bytes[settings.versions_topic] // 2)
         with closing(
@@ -54,20 +56,14 @@ def _versions(settings: BackfillSettings, router: Router, counts: Counter[str]) 
             if (str(source), versions.digest(message.original)) in rejected:
                 counts["left to dead-letters replay"] += 1
                 continue
-            for result in message.results:
-                outputs = router.version(message.original, result, source)
-                outcome = result.outcome
-                try:
-                    router.check_sizes(outputs)
-                except Rejection as rejection:
-                    result, outcome, outputs = result.rejected(rejection), Outcome.REJECTED, []
-                if outcome is Outcome.REJECTED:
+            for routed in router.route(message.original, message.results, source):
+                result, version = routed.result, routed.version
+                counts["sent" if result.published else result.outcome] += 1
+                if result.outcome is Outcome.REJECTED:
                     click.echo(f"{source}  {result.reason}  {result.detail}", err=True)
-                counts["sent" if result.published else outcome] += 1
-                for output in outputs:
-                    yield output._replace(
-                        headers=[*output.headers, (versions.BACKFILL_HEADER, b"")]
-                    )
+                if version:
+                    version.headers.append((versions.BACKFILL_HEADER, b""))
+                    yield version
 
 
 def _passed(settings: BackfillSettings) -> Iterator[Record]:

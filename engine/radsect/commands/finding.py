@@ -74,7 +74,7 @@ def families(settings: KafkaSettings, wanted: Wanted, seen: Iterable[Report]) ->
     names, clue = set(map(identity.family_key, seen)), wanted.clue
     for record in scans.scan(settings, [settings.versions_topic]):
         key = Key.of(record) if clue in (record.value or b"") else None
-        if key and key.kind in (Kind.VERSION, Kind.REREAD):
+        if key and key.kind in (Kind.VERSION, Kind.KEPT):
             with suppress(*reports.MISSHAPEN):  # The merge makes a dead letter of it.
                 if wanted.matches(report_of(versions.version_in(record))):
                     names.add(key.family)

@@ -79,19 +79,15 @@ class Member:
         self._committed.update(offsets)
 
     def commit_with(
-        self,
-        records: Sequence[Record],
-        outputs: Iterable[Output],
-        producer: KafkaProducer,
-        followed: Collection[Partition] = (),
+        self, records: Sequence[Record], outputs: Iterable[Output], producer: KafkaProducer
     ) -> None:
         """Commits the records and writes their outputs, in one transaction.
 
-        The next owner of a partition in `followed` waits for the transaction's end.
+        It also commits in each followed partition, whose next owner then waits for its end.
         """
         offsets = next_offsets(records)
-        positions = self.followed()
-        offsets |= {one: max(positions[one], self._committed[one] or 0) for one in followed}
+        for partition, position in self.followed().items():
+            offsets[partition] = max(position, self._committed[partition] or 0)
         transactions.commit(producer, outputs, self._with_topic_ids(offsets), self._generation)
         self._committed.update(offsets)
         self._health.progressed()

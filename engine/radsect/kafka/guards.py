@@ -177,19 +177,18 @@ def weigh_records(consumer: KafkaConsumer) -> None:
 
 
 def fetch_when_drained(consumer: KafkaConsumer) -> None:
-    """Makes the next fetch wait until the last one's records have all been taken.
+    """Makes the next fetch wait for a poll that finds no records left.
 
-    The library would leave the partition in hand out of it. If the others are idle, the broker
-    keeps that fetch for `fetch_max_wait_ms`, and the busy partition gets nothing meanwhile.
+    The library would send it sooner, without the partition in hand. If the others are idle, the
+    broker keeps it for `fetch_max_wait_ms`, and the busy partition gets nothing meanwhile.
     """
-    fetcher = consumer._fetcher
-    fetched_records = fetcher.fetched_records
+    fetched_records = consumer._fetcher.fetched_records
 
     def records_and_whether_more(*arguments: Any, **options: Any) -> tuple[Any, bool]:
         records, has_more = fetched_records(*arguments, **options)
-        return records, has_more or bool(fetcher._next_partition_records)
+        return records, has_more or bool(records)
 
-    fetcher.fetched_records = records_and_whether_more
+    consumer._fetcher.fetched_records = records_and_whether_more
 
 
 def positions(consumer: KafkaConsumer) -> dict[Partition, int]:

@@ -92,6 +92,10 @@ class Output(NamedTuple):
     #: None leaves it to the key.
     partition: int | None = None
 
+    @property
+    def size(self) -> int:
+        return len(self.key or b"") + len(self.value or b"")
+
 
 def next_offsets(records: Sequence[Record]) -> dict[Partition, int]:
     """What to commit once these records, which are in order, have been dealt with."""

@@ -64,7 +64,15 @@ def room_in(record_bytes: int) -> int:
 class Routed(NamedTuple):
     #: It has become a rejection if its report could not be written.
     result: Result
-    outputs: list[Output]
+    #: For the merge.
+    version: Output | None
+    #: Its DiagnosticReport, and the records of the reports and dead-letter topics.
+    resource: bytes | None
+    others: list[Output]
+
+    @property
+    def outputs(self) -> list[Output]:
+        return [self.version, *self.others] if self.version else self.others
 
 
 class Router(NamedTuple):
@@ -81,27 +89,27 @@ class Router(NamedTuple):
         refusal = None
         for number, result in enumerate(results, 1):
             try:
-                outputs = self._converted(message, result, source)
+                routed = self._converted(message, result, source)
             except Rejection as rejection:
-                result, outputs = Result.rejected(rejection), []
-            if result.outcome is Outcome.REJECTED:
-                refusal = refusal or result
+                routed = Routed(Result.rejected(rejection), None, None, [])
+            if routed.result.outcome is Outcome.REJECTED:
+                refusal = refusal or routed.result
             # The letter comes last, so a version of its message that is newer shows a cure.
             if refusal and number == len(results):
-                outputs += self.dead_letter(message, refusal, source)
-            yield Routed(result, outputs)
+                routed.others.extend(self.dead_letter(message, refusal, source))
+            yield routed
 
-    def version(self, message: bytes, result: Result, source: Position) -> list[Output]:
+    def version(self, message: bytes, result: Result, source: Position) -> Output | None:
         """What a result gives the merge, if anything."""
         version = family.version_in(result)
         if version is None:
-            return []
+            return None
         name = identity.family_key(report_of(version))
         headers = [_source(source), (versions.MESSAGE_HEADER, versions.digest(message).encode())]
         key = versions.Key(name, versions.Kind.VERSION).new()
         value = storage.encode(version, self.keeps_envelope)
         partition = self.placement.of_family(name)
-        return [Output(self.settings.versions_topic, value, key, headers, partition)]
+        return Output(self.settings.versions_topic, value, key, headers, partition)
 
     def publish(
         self, update: Update, family_hash: str, source: str, whole: bytes | None = None
@@ -153,18 +161,22 @@ class Router(NamedTuple):
                 detail = f"the result is larger than the max.message.bytes of {output.topic}"
                 raise Rejection(Reason.TOO_LARGE, detail)
 
-    def _converted(self, message: bytes, result: Result, source: Position) -> list[Output]:
+    def _converted(self, message: bytes, result: Result, source: Position) -> Routed:
         try:
-            outputs = self.version(message, result, source)
-            if result.published:
-                key, value = report_of(result).id.encode(), fhir.diagnostic_report(result)
-                outputs.append(Output(self.settings.reports_topic, value, key, [_source(source)]))
+            version = self.version(message, result, source)
+            resource = fhir.diagnostic_report(result) if result.published else None
         except Exception as error:
             # Not even a bug of ours may let one message stop a partition.
             detail = f"{type(error).__name__} while writing the report"
             raise Rejection(Reason.INTERNAL_ERROR, detail) from None
-        self.check_sizes(outputs)
-        return outputs
+        routed = Routed(result, version, resource, [])
+        if resource:
+            key = report_of(result).id.encode()
+            routed.others.append(
+                Output(self.settings.reports_topic, resource, key, [_source(source)])
+            )
+        self.check_sizes(routed.outputs)
+        return routed
 
     def _room(self, topic: str) -> int:
         return room_in(self.record_bytes[topic])

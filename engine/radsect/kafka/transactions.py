@@ -44,7 +44,7 @@ def send(producer: KafkaProducer, outputs: Iterable[Output]) -> None:
 def _begin_sending(producer: KafkaProducer, outputs: Iterable[Output]) -> list[Any]:
     """The deliveries of the last few megabytes, which may be on their way still."""
     deliveries: list[Any] = []
-    for lot in batching.batches(outputs, lambda output: len(output.value or b""), _UNSENT_BYTES):
+    for lot in batching.batches(outputs, lambda output: output.size, _UNSENT_BYTES):
         _await(producer, deliveries)
         deliveries = [producer.send(*output) for output in lot]
     return deliveries

@@ -2,8 +2,8 @@
 
 A family's records share a partition, and their keys start with the family's hash.
 
-    FAMILY:version:ID   one message's result, from the worker that converted it
-    FAMILY:reread:ID    a version that a new model has read again, with its first times
+    FAMILY:version:ID   one message's result, sent to the worker that has this partition
+    FAMILY:kept:ID      one that this worker has merged already: its own, or a repeat's new reading
     FAMILY:erasure:ID   what `radsect erase` asked for. It stays, to keep a replay out
     FAMILY:summary:     the keys of the versions that count, and what has been published
     merged              on each partition: the offset up to which the merge has got
@@ -40,7 +40,7 @@ BACKFILL_HEADER = "radsect-backfill"
 
 MERGED_KEY = b"merged"
 
-_KEY = re.compile(rb"(rs-[0-9a-f]{32}):(version|reread|erasure|summary):[0-9a-f]*")
+_KEY = re.compile(rb"(rs-[0-9a-f]{32}):(version|kept|erasure|summary):[0-9a-f]*")
 
 #: A record that was read, or one that is being written.
 Entry = Record | Output
@@ -48,7 +48,7 @@ Entry = Record | Output
 
 class Kind(StrEnum):
     VERSION = "version"
-    REREAD = "reread"
+    KEPT = "kept"
     ERASURE = "erasure"
     SUMMARY = "summary"
 
@@ -93,7 +93,8 @@ def summary(stored: Stored) -> bytes:
 
 
 def merged_value(offset: int, topic_id: str) -> bytes:
-    return orjson.dumps({"offset": offset, "topic_id": topic_id})
+    """No two are alike, so that a worker knows its own when it reads it back."""
+    return orjson.dumps({"offset": offset, "topic_id": topic_id, "id": os.urandom(8).hex()})
 
 
 def merged_to(record: Record, topic_id: str) -> int | None:
@@ -128,14 +129,14 @@ def stored(entries: Iterable[Entry], decoded: Mapping[bytes | None, Result] = {}
             by_kind[key.kind][entry.key] = entry
     erasures = [erasure_in(entry) for entry in by_kind[Kind.ERASURE].values()]
     erased = frozenset().union(*[erasure.marks for erasure in erasures])
+    known = by_kind[Kind.KEPT] | by_kind[Kind.VERSION]
     for entry in by_kind[Kind.SUMMARY].values():
         fields = orjson.loads(entry.value or b"")
-        known = by_kind[Kind.VERSION] | by_kind[Kind.REREAD]
         listed = tuple([known[key] for key in map(str.encode, fields["versions"]) if key in known])
         published = {name: Published(*facts) for name, facts in fields["published"].items()}
         held = [decoded.get(one.key) or version_in(one) for one in listed]
         return Stored(Family(held, published), listed, erased)
-    for entry in by_kind[Kind.VERSION].values():
+    for entry in known.values():
         version = version_in(entry)
         if not erasing.is_erased(version, erased):
             return Stored(family.take(Family(), version)[0], (entry,), erased)

@@ -74,6 +74,11 @@ class Cache:
         query = f"{_SELECT} WHERE offset >= ? AND is_arrival ORDER BY offset LIMIT ?"
         return map(self._record, self._database.execute(query, (start, count)))
 
+    def has_arrival(self, family_hash: str, start: int) -> bool:
+        """Whether it may have one from that offset on."""
+        query = "SELECT 1 FROM records WHERE family = ? AND offset >= ? AND is_arrival"
+        return bool(self._database.execute(query, (_number(family_hash), start)).fetchall())
+
     def family(self, family_hash: str, before: int) -> list[Record]:
         """Its records, but for the arrivals from that offset on."""
         query = f"{_SELECT} WHERE family = ? AND (offset < ? OR NOT is_arrival) ORDER BY offset"

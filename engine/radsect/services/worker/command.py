@@ -2,6 +2,7 @@
 
 It has two stages. The first converts input records, and sends each result to its family's partition
 of the versions topic. The second merges the versions on this worker's partitions of that topic.
+One transaction serves both.
 """
 
 import sqlite3
@@ -143,9 +144,9 @@ class Worker:
         member: group.Member,
     ) -> bool:
         """One transaction, for both stages. False if neither had anything left to do."""
-        merged = merger.next_batch(self._settings.batch_records)
+        merged = merger.begin_batch(self._settings.batch_records)
         converted = batches.convert_next(runs, self._pipeline, self._settings.validate_fhir)
-        if not (converted or merged.partitions):
+        if not (converted or merged.arrivals):
             return False
         results: list[_Done] = []
 
@@ -156,11 +157,11 @@ class Worker:
                 source = message.record.position
                 for routed in router.route(message.original, message.results, source):
                     results.append(_Done(source, routed.result, message.facility))
-                    merger.expect(routed)
-                    yield from routed.outputs
+                    yield from merger.take_own(routed, merged)
+            yield from merger.end_batch()
 
         records = [message.record for message in converted]
-        member.commit_with(records, outputs(), producer, merged.partitions)
+        member.commit_with(records, outputs(), producer)
         _account(records, results, merged, bool(self._settings.facilities))
         return True
 

@@ -57,7 +57,7 @@ def take(before: Stored, arrival: Record, name: str, fresh: Fresh | None, router
         outputs += router.publish(update, name, source, written)
     if isinstance(router.settings, OutboundSettings) and router.settings.outbound:
         outputs += outbound.outputs(before, arrival, version, updates, router.settings)
-    state = _changes(before, after, arrival, name, version)
+    state = _changes(before, after, arrival, name, version, router.keeps_envelope)
     router.check_sizes([*outputs, *state])
     return Step(_events(updates), state, outputs)
 
@@ -81,7 +81,12 @@ def _events(updates: list[Update]) -> list[str]:
 
 
 def _changes(
-    before: Stored, after: Family, arrival: Record, name: str, version: Result | None
+    before: Stored,
+    after: Family,
+    arrival: Record,
+    name: str,
+    version: Result | None,
+    keeps_envelope: bool = False,
 ) -> list[Output]:
     """The records that make the topic hold `after`."""
     if version and not before.entries:
@@ -96,8 +101,8 @@ def _changes(
     for one in after.versions:
         entry = known.pop(id(one), None)
         if entry is None:
-            value = storage.encode(one, with_envelope=True)
-            entry = _beside(arrival, Key(name, Kind.REREAD).new(), value)
+            value = storage.encode(one, keeps_envelope)
+            entry = _beside(arrival, Key(name, Kind.KEPT).new(), value)
             entry.headers.extend(arrival.headers)
             writes.append(entry)
         entries.append(entry)
