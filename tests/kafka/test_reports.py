@@ -1,11 +1,14 @@
+from contextlib import suppress
+
 import orjson
 import pytest
-from radsect.services.web.index import Index
 
 from radsect.formats import as_html, fhir
 from radsect.kafka import reports
 from radsect.kafka.record import Position, Record
+from radsect.services.web.review.cache import Kind
 from tests.services.web.serving import UNSURE, report
+from tests.services.web.test_cache import filled, take, waiting
 
 
 def parse(value):
@@ -29,12 +32,14 @@ def test_what_is_no_report_gives_none(value):
 
 
 def test_whatever_passes_for_a_report_can_be_queued_and_shown(engine):
-    sound = orjson.loads(fhir.diagnostic_report(report(engine, {"The liver is fatty.": UNSURE})))
-    passed = list(filter(None, [parse(orjson.dumps(one)) for one in variants(sound)]))
-    assert len(passed) > 100
-    for published in passed:
-        index = Index()
-        index.add_report(parse(orjson.dumps(sound)).result, 0, 0, 0)
-        index.add_report(published.result, 0, 1, 0)
-        assert len(index.waiting(0, 9)) <= 2
-        assert "<article" in as_html.article(published.result)
+    result = report(engine, {"The liver is fatty.": UNSURE})
+    sound = orjson.loads(fhir.diagnostic_report(result))
+    values = [value for value in map(orjson.dumps, variants(sound)) if parse(value)]
+    assert len(values) > 100
+    cache = filled(result)
+    for value in values:
+        # The follower passes over what the cache refuses in this way.
+        with suppress(*reports.MISSHAPEN):
+            take(cache, Kind.REPORT, result.report.id, value)
+        assert len(waiting(cache)) <= 2
+        assert "<article" in as_html.article(cache.case(result.report.id).result)
