@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 
@@ -128,7 +129,7 @@ def section_text(sentences: Sequence[Sentence], with_flags: bool = False, gap: s
         text, flags = sentence.text, sentence.flags
         label = f"{sentence.heading}: " if sentence.heading else ""
         if flags:
-            label = "".join(f"{ORIGINS[at].title()}: " for at in _origins(sentence)) + label
+            label = _origin(flags)[1] + label
             if with_flags and (others := [flag for flag in flags if flag not in ORIGINS]):
                 text = f"{text} [{', '.join(others)}]"
         is_plain = sentence.text[-1] == "." and ":" not in text
@@ -142,8 +143,11 @@ def section_text(sentences: Sequence[Sentence], with_flags: bool = False, gap: s
 
 def in_section_order(sentences: Sequence[Sentence], latest_first: bool = False) -> list[Sentence]:
     """By the part that each comes from. Within a part, they keep their order."""
-    return sorted(sentences, key=_origins, reverse=latest_first)
+    return sorted(sentences, key=lambda one: _origin(one.flags), reverse=latest_first)
 
 
-def _origins(sentence: Sentence) -> list[int]:
-    return sorted((at for at, flag in enumerate(ORIGINS) if flag in sentence.flags), reverse=True)
+@lru_cache(maxsize=256)
+def _origin(flags: tuple[str, ...]) -> tuple[list[int], str]:
+    """Where a sentence with these flags stands in its section, and the label that says why."""
+    places = sorted((at for at, flag in enumerate(ORIGINS) if flag in flags), reverse=True)
+    return places, "".join(f"{ORIGINS[at].title()}: " for at in places)

@@ -8,8 +8,8 @@
 5. If the model is torn between an embolus and none, the status is indeterminate.
 """
 
-from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from radsect.model.columns import ASSERTIONS
@@ -43,6 +43,8 @@ _NONE = (Embolism.ABSENT, Embolism.NOT_MENTIONED)
 _TORN_FROM_NONE, _TORN_FROM_EMBOLUS = 0.2, 0.4
 _SURE = 0.8
 _NEGLIGIBLE = 0.001
+_MOST_DOUBTED = 100
+_STATUSES = tuple(Embolism)
 
 #: A sentence's part and rank, and what it asserts.
 _Claim = tuple[Role | Flag, int, Assertion]
@@ -62,30 +64,18 @@ def asserted(sentence: Sentence) -> Assertion:
 
 def verdict(statements: Sequence[Sentence]) -> Verdict:
     suspects = [one for one in statements if one.assertions]
-    claims = [
-        (Flag.UNSIGNED if Flag.UNSIGNED in one.flags else one.role, one.rank, asserted(one))
-        for one in suspects
-    ]
+    claims = tuple(
+        [
+            (Flag.UNSIGNED if Flag.UNSIGNED in one.flags else one.role, one.rank, asserted(one))
+            for one in suspects
+        ]
+    )
     status, conflicts = _status(claims)
 
-    # The chance of each other status is that of the one misread sentence that would give it.
-    others: Counter[Embolism] = Counter()
-    confidence = 0.999
-    for number, sentence in enumerate(suspects[:100]):
-        part, rank, _ = claims[number]
-        changes = 0.0
-        for assertion, chance in zip(ASSERTIONS, sentence.assertions, strict=True):
-            if chance > _NEGLIGIBLE and assertion is not claims[number][2]:
-                other, _ = _status(
-                    [*claims[:number], (part, rank, assertion), *claims[number + 1 :]]
-                )
-                if other is not status:
-                    others[other] += chance  # type: ignore[assignment]
-                    changes += chance
-        confidence *= 1 - changes
-    is_torn = (status in _NONE and sum(others[one] for one in _EMBOLUS) > _TORN_FROM_NONE) or (
-        status in _EMBOLUS and sum(others[one] for one in _NONE) > _TORN_FROM_EMBOLUS
-    )
+    others, confidence = _doubts(suspects, claims)
+    torn_from_none = status in _NONE and sum([others[x] for x in _EMBOLUS]) > _TORN_FROM_NONE
+    torn_from_embolus = status in _EMBOLUS and sum([others[x] for x in _NONE]) > _TORN_FROM_EMBOLUS
+    is_torn = torn_from_none or torn_from_embolus
     is_unread = status in _NONE and any([Flag.UNFAMILIAR_TEXT in one.flags for one in statements])
 
     review = (Review.EMBOLISM_CONFLICT,) if conflicts else ()
@@ -103,7 +93,29 @@ def verdict(statements: Sequence[Sentence]) -> Verdict:
     )
 
 
-def _status(claims: Sequence[_Claim]) -> tuple[Embolism, bool]:
+def _doubts(
+    suspects: Sequence[Sentence], claims: tuple[_Claim, ...]
+) -> tuple[dict[Embolism, float], float]:
+    """The chance of each other status, by one misread sentence, and the chance of none of them."""
+    status, _ = _status(claims)
+    others = dict.fromkeys(_STATUSES, 0.0)
+    confidence = 0.999
+    for number, (part, rank, _) in enumerate(claims[:_MOST_DOUBTED]):
+        changes = 0.0
+        for assertion, chance in zip(ASSERTIONS, suspects[number].assertions, strict=True):
+            if chance > _NEGLIGIBLE:
+                other, _ = _status(
+                    (*claims[:number], (part, rank, assertion), *claims[number + 1 :])
+                )
+                if other is not status:
+                    others[other] += chance
+                    changes += chance
+        confidence *= max(0.0, 1 - changes)
+    return others, confidence
+
+
+@lru_cache(maxsize=512)
+def _status(claims: tuple[_Claim, ...]) -> tuple[Embolism, bool]:
     """The status, and whether the report's parts disagree."""
     parts: dict[tuple[Role | Flag, int], list[Assertion]] = {}
     for part, rank, assertion in claims:
@@ -139,9 +151,8 @@ def _leading(assertions: Sequence[Assertion]) -> Assertion:
     standing = [Assertion.NOTHING]
     for assertion in assertions:
         if assertion is Assertion.RETRACTED:
-            standing[-1] = (
-                Assertion.PARTLY_ABSENT if standing[-1] is not Assertion.ABSENT else standing[-1]
-            )
+            if standing[-1] is not Assertion.ABSENT:
+                standing[-1] = Assertion.PARTLY_ABSENT
         else:
             standing.append(assertion)
     return max(standing, key=_STRENGTH.__getitem__)

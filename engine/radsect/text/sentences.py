@@ -100,13 +100,16 @@ def split(text: str, headings: Headings, start: int = 0, end: int | None = None)
             if not breaks and _continues(before, marker, words):
                 _, first, _, marker, breaks, _ = pieces.pop()
                 words = text[first:last]
-            elif _is_lead_in(before, marker):
+            elif (marker or before.text[-1] in ":*") and _is_lead_in(before, marker):
                 pieces[-1] = before._replace(part=Part.LEAD_IN)
         if len(words) > limits.SENTENCE_CHARACTERS:
             raise limits.too_large("characters in a sentence", limits.SENTENCE_CHARACTERS)
-        piece = _piece(words, first, marker, breaks)
-        is_ordinary = words[-1] == "." and len(words) > _LONGEST_STOPPED_HEADING
-        if is_ordinary and len(words) < _SHORTEST_STOPPED_RUN_ON and not _starts_run_in(piece):
+        is_label = words[-1] == ":" and len(words) <= _LONGEST_LABEL
+        piece = _piece(words, first, marker, breaks, headings.part_of(words) if is_label else None)
+        is_ordinary = (
+            words[-1] == "." and _LONGEST_STOPPED_HEADING < len(words) < _SHORTEST_STOPPED_RUN_ON
+        )
+        if piece.part or (is_ordinary and not (breaks and _LEADING_HEADING.match(words))):
             pieces.append(piece)
         else:
             pieces += _divided(piece, text, headings)
@@ -144,10 +147,6 @@ def _is_lead_in(before: Piece, next_marker: str) -> bool:
 def _announces_list(piece: Piece) -> bool:
     last_word = piece.text.rstrip(":* ").rpartition(" ")[2].lower()
     return last_word in NEVER_LAST or _ANNOUNCES_LIST.search(piece.text) is not None
-
-
-def _starts_run_in(piece: Piece) -> bool:
-    return piece.breaks > 0 and _LEADING_HEADING.match(piece.text) is not None
 
 
 def _divided(piece: Piece, text: str, headings: Headings) -> Iterator[Piece]:
