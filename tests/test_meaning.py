@@ -34,6 +34,7 @@ def section(result, slug="pulmonary-arteries"):
         "\n\nPage 1 of 2\n\n",
         "\n\f",
         "\n(continued)\n-----------------\nPatient: ROE, SAM   MRN: 40021   DOB: 01/02/1950\n\n",
+        "\n\nRIVERSIDE GENERAL - RADIOLOGY     01/02/2026\nROE, SAM     UNIT 40021\n\n",
         "\n\nRiverside General Hospital\nDepartment of Radiology\nPage 2 of 2\n\n",
     ],
 )
@@ -47,7 +48,7 @@ def test_a_denial_is_whole_across_a_page_break(read, page_break, case):
 
 
 @pytest.mark.parametrize("lead_in", ["Negative for:", "There is no sign of", "Not seen today:"])
-@pytest.mark.parametrize("marker", ["- ", "• ", "1) "])
+@pytest.mark.parametrize("marker", ["- ", "• ", "1) ", "a. "])
 def test_each_item_of_a_list_keeps_its_lead_in_and_the_next_sentence_does_not(
     read, lead_in, marker
 ):
@@ -56,6 +57,15 @@ def test_each_item_of_a_list_keeps_its_lead_in_and_the_next_sentence_does_not(
     assert section(result) == f"{lead_in.rstrip(':')}: Pulmonary embolus"
     assert section(result, "pleura") == f"{lead_in.rstrip(':')}: Pneumothorax"
     assert (section(result, "upper-abdomen"), result.embolism) == ("The liver is fatty.", "absent")
+
+
+def test_a_list_goes_on_across_empty_lines_and_does_not_start_again(read):
+    spaced = read(
+        "FINDINGS:\nNo sign of:\n\n- Embolus\n\n- Pneumothorax\n\nFatty liver.\nOld rib fracture."
+    )
+    assert section(spaced, "pleura") == "No sign of: Pneumothorax"
+    ended = read("FINDINGS:\nNo sign of:\nEmbolus.\nThe heart is large.\nPneumothorax.")
+    assert section(ended, "pleura") == "Pneumothorax."
 
 
 def test_each_organ_keeps_its_own_label(read):
@@ -69,6 +79,13 @@ def test_a_line_about_an_earlier_study_keeps_its_label_and_sets_no_status(read, 
     result = read(f"FINDINGS:\n{label}: Saddle embolus.\nToday the pulmonary arteries are clear.")
     assert not re.search(r"(?<!: )Saddle", section(result))
     assert result.embolism == "absent"
+
+
+@pytest.mark.parametrize(
+    ("label", "status"), [("New since the last CT", "present"), ("Resolved since May", "absent")]
+)
+def test_a_line_that_only_compares_with_an_earlier_study_is_todays(read, label, status):
+    assert read(f"FINDINGS:\n{REST}\n{label}: Right lower lobe embolus.").embolism == status
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,6 @@ from radsect.text.labels import Labeller
 from radsect.text.outline import Outline
 from radsect.text.sentences import Piece
 
-_EARLIER = (Role.QUOTED, Role.COMPARISON)
 _NO_ASSERTIONS: tuple[float, ...] = ()
 
 
@@ -168,9 +167,7 @@ class Reader:
             if role is None:
                 continue
             filed, confidence, flags = filings[number]
-            # What an earlier study showed says nothing about this one.
-            is_earlier = own_role in _EARLIER
-            chances = _NO_ASSERTIONS if is_earlier else assertions[number]
+            chances = assertions[number]
             if is_remark and not (chances and chances[0] < 0.5):
                 filed, flags, chances = (OTHER,), (), _NO_ASSERTIONS
             elif is_remark:

@@ -14,17 +14,38 @@ BLANK = "\x1f"
 _RULE = re.compile(r"----+|____+|====+|\*\*\*\*+")
 _EMPTY_BOX, _TICKED_BOX = r"\[[ _]{0,3}\]|\( {1,3}\)|[☐□]", r"\[ ?[xX✓✔*] ?\]|\([xX]\)|[☑☒✓✔]"
 _BOX = re.compile(f"({_EMPTY_BOX})|{_TICKED_BOX}")
+# A bare "___" is a box only on a form that ticks one so.
+_TICKED_LINE = re.compile(r"(?<!\S)_++[xX]_++(?!\S)")
+_LINE_BOX = re.compile(rf"((?<!\S)_{{2,6}}+(?!\S))|{_TICKED_LINE.pattern}")
 _PAGE_LINE = re.compile(
     r"\W*(?:\(?continued\b[\w ]{0,20}|page:? ?\d+(?: ?(?:of|/) ?\d+)?)\W*|\s*- ?\d+ ?-\s*", re.I
 )
-_PAGE_WORDS = ("page", "continued", "mrn", "dob", "accession", "\f")
-_PAGE_SIGN = re.compile(r"\bpage:? ?\d|\(continued|\b(?:mrn|dob|accession)\b|\f", re.IGNORECASE)
+_PAGE_WORDS = (
+    "page",
+    "continued",
+    "printed",
+    "name:",
+    "patient:",
+    "mrn",
+    "dob",
+    "birth",
+    "accession",
+    "\f",
+)
+_PAGE_SIGN = re.compile(
+    r"\bpage:? ?\d|\(continued|\b(?:printed|mrn|dob|of birth|accession)\b|(?:name|patient):|\f",
+    re.IGNORECASE,
+)
+# Whatever follows may be a banner, even with none of those words.
+_BREAKS_OFF = re.compile(
+    r"\n(?i:(?<=\bno\n)|(?<=\bnot\n)|(?<=\ba\n)|(?<=\bof\n)|(?<=\bor\n))[ ]*\n"
+)
 _BANNER_REACH = 8
 _PLAIN = re.compile(
     r"\b(?:signed|signature|dictated|transcribed|verified|approved|authori[sz]ed|finali[sz]ed"
     r"|(?:reported|interpreted|read) by|workstation|thank you|page \d|continued|mrn|dob"
-    r"|accession|patient name|hospital|department|medical cent(?:er|re)|end of report"
-    r"|radiologist|m\.?d|frcr)\b",
+    r"|accession|patient name|name(?=:)|printed|hospital|department|medical cent(?:er|re)"
+    r"|end of report|radiologist|m\.?d|frcr)\b",
     re.IGNORECASE,
 )
 
@@ -49,7 +70,9 @@ def by_rule(text: str) -> list[Span]:
     if "----" in text or "____" in text or "====" in text or "****" in text:
         spans += [rule.span() for rule in _RULE.finditer(text)]
     if ("[" in text or "( " in text or not text.isascii()) and _BOX.search(text):
-        spans += [span for start, line in _lines(text) for span in _boxes(start, line)]
+        spans += [span for start, line in _lines(text) for span in _boxes(start, line, _BOX)]
+    if "_" in text and _TICKED_LINE.search(text):
+        spans += [span for start, line in _lines(text) for span in _boxes(start, line, _LINE_BOX)]
     if _may_be_paged(text):
         spans += [(at, at + len(line)) for at, line in _lines(text) if _PAGE_LINE.fullmatch(line)]
     return spans
@@ -57,12 +80,12 @@ def by_rule(text: str) -> list[Span]:
 
 def near_page_breaks(text: str) -> list[Span]:
     """The lines that could be a page's banner. Only the model can tell which of them are."""
-    if not _may_be_paged(text):
+    if not (_may_be_paged(text) or _BREAKS_OFF.search(text)):
         return []
     lines = [(start, start + len(line)) for start, line in _lines(text) if line.strip()]
     near: set[int] = set()
     for number, (start, end) in enumerate(lines):
-        if _PAGE_SIGN.search(text, max(0, start - 2), end):
+        if _PAGE_SIGN.search(text, max(0, start - 2), end) or _BREAKS_OFF.match(text, end):
             near.update(range(number - _BANNER_REACH, number + _BANNER_REACH + 1))
     return [span for number, span in enumerate(lines) if number in near]
 
@@ -79,9 +102,9 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
         start += len(line) + 1
 
 
-def _boxes(start: int, line: str) -> Iterator[Span]:
+def _boxes(start: int, line: str, form: re.Pattern[str]) -> Iterator[Span]:
     """Each box of a line, and with an empty one, the words that it stands beside."""
-    boxes = list(_BOX.finditer(line))
+    boxes = list(form.finditer(line))
     # "[ ] Yes [X] No" has its boxes first, and "Embolus: Yes [ ] No [X]" has them last.
     are_last = bool(boxes) and not line[boxes[-1].end() :].strip(" .\t")
     for number, box in enumerate(boxes):

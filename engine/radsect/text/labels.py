@@ -14,11 +14,16 @@ from radsect.text.sentences import Piece
 _EARLIER = (Role.QUOTED, Role.COMPARISON, Role.HISTORY)
 _QUALIFIES = re.compile(
     r"\b(?:no|not|none|without|negatives?|absent|absence|exclude\w*|resolved|ruled|free|possible"
-    r"|following|follows)\b",
+    r"|following|follows|these|suspected|questionable|unlikely|probable|differential|doubtful"
+    r"|equivocal|rule|neither|cannot|gone|cleared)\b",
     re.IGNORECASE,
 )
 _SIDE = re.compile(r"\b(?:right|left|rt|lt)\b", re.IGNORECASE)
-_STANDS_ALONE = re.compile(r"^no\b|\b(?:is|are|was|were|has|have)\b|:", re.IGNORECASE)
+_STANDS_ALONE = re.compile(
+    r"^(?:no|the|small|mild|moderate|trace|stable|unchanged)\b|:"
+    r"|\b(?:is|are|was|were|has|have|normal|clear|unremarkable)\b",
+    re.IGNORECASE,
+)
 _LONGEST_LABEL = 80
 _LONGEST_ITEM_WORDS = 4
 
@@ -44,6 +49,8 @@ class Labeller:
         self._filed = filed
         #: The last sentence that had a label inside it, such as "Right lung: clear."
         self._inline = -1
+        #: The lead-ins whose lists have ended.
+        self._ended: set[int] = set()
 
     def labelled(self, number: int) -> Labelled:
         """Call it for the sentences in order."""
@@ -84,10 +91,11 @@ class Labeller:
             return True
         if self._roles[first] in _EARLIER:
             return self._roles[number] in _EARLIER or self._is_on_one_line(first, number)
-        if _qualifies(label):
-            return number == first or self._are_items(opening, piece)
-        if self._pieces[at].part is Part.LEAD_IN and opening.marker:
-            return self._are_items(opening, piece)
+        if _qualifies(label) or (self._pieces[at].part is Part.LEAD_IN and opening.marker):
+            is_item = number == first or (at not in self._ended and self._are_items(opening, piece))
+            if not (is_item or opening.marker):
+                self._ended.add(at)
+            return is_item
         if not (self._pieces[at + 1].breaks or self._is_on_one_line(first, number)):
             return False  # It is another line's label.
         if _SIDE.search(label) and not is_direct:
@@ -140,7 +148,7 @@ def _qualifies(label: str) -> bool:
 
 
 def _form(marker: str) -> str:
-    return re.sub(r"\d+|[a-h]", "0", marker)
+    return re.sub(r"\w+", "0", marker)
 
 
 def _regions_of(filed: tuple[str, ...]) -> sections.Region:

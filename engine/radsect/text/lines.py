@@ -5,6 +5,7 @@ sections, but an "embolus" cut off from its "no" misleads.
 """
 
 import re
+from functools import cached_property
 from itertools import pairwise
 
 from radsect.text.furniture import BLANK
@@ -14,14 +15,28 @@ from radsect.text.headings import Headings
 NEVER_LAST = frozenset(
     "a an the of in on at to by for from with within without into and or nor no not is are was "
     "were than that which as but any show shows showing demonstrate demonstrates measures "
-    "measuring image series acute chronic definite convincing significant".split()
+    "measuring image series acute chronic definite convincing significant see identify detect find "
+    "suggest suggests indicate reveal reveals represent represents contain contains has have be "
+    "been cannot neither".split()
 )
-LIST_MARKER = r"[•·●▪◦■]|[-–—*]++(?![\d*])|\(?(?:\d\d?|[a-h])\)|\d\d?[.-](?!\d)"
+#: Nor does one start with these.
+_NEVER_FIRST = frozenset("of or nor and is are was were has have that which than cannot".split())
+LIST_MARKER = (
+    r"[•·●▪◦■►➢]|[-–—*]++(?![\d*]|[ ]?(?i:ve)\b)|\(?(?:\d\d?|[a-hA-H]|[ivx]{1,3})\)|\d\d?[.-](?!\d)"
+    r"|(?:[a-hA-H]|[ivx]{1,3})\.(?=[ ])"
+)
 
 _STARTS_ITEM = re.compile(LIST_MARKER)
 _STARTS_LABEL = re.compile(r"[^\W\d][^.:,;]{0,45}:(?!\d)")
 _OPENS_STATEMENT = re.compile(r"(?i:no|there)\b|(?:The|This|These|It|Normal|Mild|An?)\b")
-_ENDS_IN_ANSWER = re.compile(r": *\w+$")
+# A form's "No" answers its own line, and does not deny the next one.
+_ENDS_IN_ANSWER = re.compile(r"(?:[?=|\t]|\.\.|\w   |[a-z] (?=No)) *N[oO]$")
+_MAY_END_IN_ANSWER = re.compile(r"([^.:]*)(?::| [-–]) *\w+$")
+_IS_ROW = re.compile(r"\S(?:\t|   | ?\.\.\.).|\? \w+$")
+_BARE_ANSWER = re.compile(
+    r"(?:yes|no|none|nil|absent|present|negative|positive|not \w+ed|not (?:seen|present))\.?", re.I
+)
+_FIRST_ITEM = re.compile(r"(?:^|[\s:(])1[.)-](?!\d)")
 _STOPS = frozenset(".!?")
 _NARROWEST_WRAP, _WIDEST_WRAP = 28, 160
 _LONGEST_HEADING = 60
@@ -77,26 +92,52 @@ class _Page:
             # The sentence ends either way. This only tells how far the label of its line reaches.
             is_wrap = self._is_wrapped and not is_paragraph and self._is_full(line, following)
             return is_wrap and not self._starts_afresh(following)
-        if line[-1] == ":" or self._is_heading(line, at):
+        if line[-1] == ":" or self._is_heading(at):
             return False
+        if not is_paragraph and _BARE_ANSWER.fullmatch(following) and ":" not in line:
+            return True
         last_word = line.rsplit(None, 1)[-1].lower()
-        is_small = self._is_sentence_case and following[0].islower()
+        is_small = (
+            self._is_sentence_case and following[0].islower() and not self._is_item(following)
+        )
         if last_word in NEVER_LAST or line[-1] in ",;(/&-":
-            is_answer = _ENDS_IN_ANSWER.search(line) and not self._is_full(line, following)
-            is_number = last_word in ("image", "series")
-            goes_on = is_small or is_number or not (is_answer or self._starts_afresh(following))
+            is_whole = self._ends_in_answer(at) or self._starts_afresh(following)
+            goes_on = is_small or not is_whole or last_word in ("image", "series")
         elif is_small and (self._is_wrapped or not line.islower()):
             goes_on = not is_paragraph or self._is_full(line, following)
+        elif following.partition(" ")[0].lower() in _NEVER_FIRST and "?" not in following:
+            goes_on = True
         else:
             return not is_paragraph and self._was_broken_at_margin(line, following)
         self._is_wrapped |= goes_on
         return goes_on
 
+    def _ends_in_answer(self, at: int) -> bool:
+        line, following = self._lines[at : at + 2]
+        if _BARE_ANSWER.fullmatch(line):
+            return at > 0 and self._lines[at - 1][-1] not in _STOPS and not self._is_heading(at - 1)
+        end = line[-_LONGEST_HEADING:]
+        if _ENDS_IN_ANSWER.search(end):
+            return True
+        # After "HEART:", a "NO" only starts the sentence.
+        field = _MAY_END_IN_ANSWER.search(end)
+        return bool(field and not self._part_of(field[1])) and not self._is_full(line, following)
+
+    def _is_item(self, line: str) -> bool:
+        """With no item 1 in the text, "45." at the start of a line ends a sentence."""
+        if not _STARTS_ITEM.match(line):
+            return False
+        return not line[0].isdigit() or self._has_numbered_list
+
+    @cached_property
+    def _has_numbered_list(self) -> bool:
+        return any(map(_FIRST_ITEM.search, self._lines))
+
     def _was_broken_at_margin(self, line: str, following: str) -> bool:
         """Where the words do not tell, as in capitals, the layout has to."""
         if not self._is_full(line, following) or self._starts_afresh(following):
             return False
-        if _OPENS_STATEMENT.match(following):
+        if _OPENS_STATEMENT.match(following) or _IS_ROW.search(line):
             return False
         if following[0].isupper() and following[1:2].islower():
             # A name, such as "Stanford", or a statement in a list that has no full stops.
@@ -107,14 +148,15 @@ class _Page:
         reach = len(line) + len(following.split(None, 1)[0])
         return _NARROWEST_WRAP <= self._width <= _WIDEST_WRAP and reach >= _FULL * self._width
 
-    def _is_heading(self, line: str, at: int) -> bool:
+    def _is_heading(self, at: int) -> bool:
+        line = self._lines[at]
         if len(line) > _LONGEST_HEADING or line.rsplit(None, 1)[-1].lower() in NEVER_LAST:
             return False
         return self._part_of(line) is not None and not self._is_full(line, self._lines[at + 1])
 
     def _starts_afresh(self, line: str) -> bool:
         """Whether a line is a list's item, starts with a label, or is a heading."""
-        if _STARTS_ITEM.match(line):
+        if self._is_item(line):
             return True
         if label := _STARTS_LABEL.match(line):
             # In capitals, the end of a wrapped sentence can look like a label.

@@ -91,11 +91,11 @@ def _labels_above(pieces: list[Piece]) -> list[tuple[int, ...]]:
     labels: list[tuple[int, ...]] = []
     above: tuple[int, ...] = ()  # The labels that have a line to themselves.
     beside: tuple[int, ...] = ()  # The labels on the line of a sentence.
-    follows_label = False
+    follows_label = is_in_list = False
     for number, piece in enumerate(pieces):
         if follows_label and piece.breaks:
             above, beside = (*above[:1], *beside[-1:]), ()
-        elif piece.breaks > 1:
+        elif piece.breaks > 1 and not (piece.marker and is_in_list):
             above = beside = ()
         elif piece.breaks and (piece.part or ":" in piece.text):
             beside = ()
@@ -109,4 +109,5 @@ def _labels_above(pieces: list[Piece]) -> list[tuple[int, ...]]:
         elif piece.part:
             above = beside = ()
         follows_label = is_label
+        is_in_list = bool(piece.marker) or (is_in_list and not piece.breaks)
     return labels

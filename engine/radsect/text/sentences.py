@@ -28,7 +28,7 @@ class Piece(NamedTuple):
 
 _ABBREVIATIONS = (
     "approx appr dr drs prof mr mrs vs e.g i.e i.v cf ca fig incl esp resp st st.p susp rt lt ddx "
-    "al bilat pulm diam sec prev"
+    "al bilat pulm diam sec prev pt"
 ).split()
 _BEFORE_A_NUMBER = "no nos nr im img ser se seg segm max min".split()
 
@@ -43,10 +43,12 @@ def _after(words: list[str]) -> str:
 _PIECE = re.compile(
     rf"""
     (\s*+)
-    (?: (?![A-Z]) ({LIST_MARKER}) [^\S\n]*+ (?=\S) )?
+    (?: (?![A-Z][^.)]) ({LIST_MARKER}) [^\S\n]*+ (?=\S) )?
     (   (?=\S)
         (?: [^.!?:\n]++
           | (?<=\d):(?=\d)                                      # 10:45
+          | \.{{3,}}+(?=[ ]*\S)                                 # Embolus ..... No
+          | \?(?=[ ]+(?i:yes|no|none|[yn]|present|absent|positive|negative)\b(?![ ]\w))
           | [!?](?![ ]+[A-Z]|[ ]*(?:\n|$))
           | \.(?: (?=[^\sA-Z"'”’)\]*]|["'”’)\]*]+[^\s"'”’)\]*]) # 3.5
                 | (?=[A-Z])(?:(?<![\w)]{{2}}\.)(?<!\d\.)|(?![A-Z][A-Za-z ])) # M.D, not clear.The
@@ -78,11 +80,17 @@ _STATEMENT = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _VERB = re.compile(r"\b(?:is|are|no|appears?|measures?|shows?)\b", re.IGNORECASE)
-_NEVER_BEFORE_STATEMENT = NEVER_LAST | {"both", "has", "have", "contain", "contains", "reveals"}
+_NEVER_BEFORE_STATEMENT = NEVER_LAST | {"both"}
 _OPENER = re.compile(r"(?:no|there|the|this|these|it|normal|mild|an?|both)\b", re.IGNORECASE)
+_ENDS_IN_ITEM_NUMBER = re.compile(r" [2-9]\.")
 _NAME_AND_INITIAL = re.compile(r"\b[A-Z][a-z]+ [A-Z]\.$")
-_ANNOUNCES_LIST = re.compile(r"\b(?:following|follows)\b", re.IGNORECASE)
+_ANNOUNCES_LIST = re.compile(
+    r"\b(?:following|follows)\b|\b(?:these|below|namely|includ\w+|negatives)\W*$"
+    r"|^(?:absent|negative|excluded|ruled out|not \w+)$",
+    re.IGNORECASE,
+)
 _LONGEST_LABEL = 100
+_FEWEST_WORDS_OF_STATEMENT = 3
 _LONGEST_STOPPED_HEADING = len("Conclusions.")
 _SHORTEST_RUN_ON, _SHORTEST_STOPPED_RUN_ON = 45, 200
 
@@ -113,6 +121,8 @@ def split(text: str, headings: Headings, start: int = 0, end: int | None = None)
             pieces.append(piece)
         else:
             pieces += _divided(piece, text, headings)
+        if pieces[-1].part and len(pieces) > 1 and _is_idle_lead_in(*pieces[-2:]):
+            pieces[-2] = pieces[-2]._replace(part=None)
         if len(pieces) > limits.SENTENCES:
             raise limits.too_large("sentences in a report", limits.SENTENCES)
     return pieces
@@ -130,6 +140,8 @@ def _continues(before: Piece, marker: str, words: str) -> bool:
     if before.text[-1] in ":*":
         # A label that is no heading stays in its sentence: "Pulmonary embolism: none."
         return not (marker and _announces_list(before))
+    if before.marker[:1].isdigit() and _ENDS_IN_ITEM_NUMBER.search(before.text[-3:]):
+        return True  # A list that has lost its line breaks: "1. embolus 2. effusion".
     if marker or _OPENER.match(words):
         return False
     if words[0].islower():
@@ -142,6 +154,12 @@ def _is_lead_in(before: Piece, next_marker: str) -> bool:
     if before.text.rstrip("*").endswith(":"):
         return True
     return bool(next_marker) and not before.marker and _announces_list(before)
+
+
+def _is_idle_lead_in(piece: Piece, heading: Piece) -> bool:
+    """A long one with a heading under it is a statement: "There is a saddle embolus:"."""
+    is_long = piece.part is Part.LEAD_IN and piece.text.count(" ") >= _FEWEST_WORDS_OF_STATEMENT
+    return is_long and heading.part is not Part.SUBHEADING
 
 
 def _announces_list(piece: Piece) -> bool:
