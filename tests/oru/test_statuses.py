@@ -59,3 +59,8 @@ def test_status_of_a_dose_does_not_speak_for_the_text():
 def test_site_gives_its_own_meanings():
     site = {"statuses": "a=Appended, Read back=final"}
     assert (status("A", **site), status("READ BACK", **site)) == ("appended", "final")
+
+
+def test_a_sites_own_letter_is_not_taken_for_a_withdrawal_in_obx_11():
+    data = exam(obx("Text.", status="D"), f25="D")
+    assert report(data, statuses="D=preliminary").status == "preliminary"

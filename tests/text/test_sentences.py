@@ -138,8 +138,13 @@ def test_every_character_lands_in_one_sentence_or_heading_or_is_a_list_marker(te
 
 @pytest.mark.parametrize(
     "text",
-    ["word " * limits.SENTENCE_CHARACTERS, "No clot. " * (limits.SENTENCES + 2)],
-    ids=["long", "many"],
+    [
+        "word " * limits.SENTENCE_CHARACTERS,
+        "No clot. " * (limits.SENTENCES + 2),
+        "." * limits.TEXT_CHARACTERS,
+        "No " * 3000 + "of:" + "\n- clot" * 200,
+    ],
+    ids=["long", "many", "dots", "labels"],
 )
 def test_text_past_a_limit_is_refused(text):
     with pytest.raises(Rejection, match="limit"):

@@ -55,11 +55,16 @@ def of(report: Report, headings: Headings, banners: Iterable[Span] = ()) -> Outl
         pieces += sentences.split(text, headings, start, end)
         if len(pieces) > limits.SENTENCES:
             raise limits.too_large("sentences in a report", limits.SENTENCES)
-    return Outline(pieces, _parts_above(pieces), _labels_above(pieces), blanks)
+    labels = _labels_above(pieces)
+    if sum([len(pieces[at].text) for own in labels for at in own]) > limits.TEXT_CHARACTERS:
+        raise limits.too_large("characters of repeated labels", limits.TEXT_CHARACTERS)
+    return Outline(pieces, _parts_above(pieces), labels, blanks)
 
 
 def of_lines(text: str, spans: list[Span], headings: Headings) -> Outline:
     """Some lines, each as one piece, for the model to say which are a page's banner."""
+    if len(spans) > limits.SENTENCES:
+        raise limits.too_large("lines near page breaks", limits.SENTENCES)
     pieces = []
     for start, end in spans:
         line = " ".join(text[start:end][: limits.SENTENCE_CHARACTERS].split())
