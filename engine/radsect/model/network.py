@@ -41,6 +41,7 @@ def session(network: bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1  # Scale by processes.
     options.enable_mem_pattern = False  # No two batches have the same shape.
+    options.enable_cpu_mem_arena = False  # It would keep what the longest report needed.
     return onnxruntime.InferenceSession(network, options, providers=["CPUExecutionProvider"])
 
 
