@@ -53,7 +53,7 @@ def trained(
     learner = fit.Learner(Embedder(vocabulary, pretrained=vectors), context)
     learner.to("cuda" if torch.cuda.is_available() else "cpu")
     # Real layouts are few, and no generator stands in for them.
-    epoch = [*drafts, *[draft for draft in drafts if draft.is_laid_out or not draft.is_imaging]]
+    epoch = [*drafts, *[draft for draft in drafts if draft.is_laid_out or not draft.is_imaging] * 2]
     fit.fit(learner, Composer(drafts), lambda _: epoch, schedule)
     return learner
 

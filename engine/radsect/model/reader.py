@@ -22,6 +22,7 @@ from radsect.text.labels import Labeller
 from radsect.text.outline import Outline
 from radsect.text.sentences import Piece
 
+_EARLIER = (Role.QUOTED, Role.COMPARISON)
 _NO_ASSERTIONS: tuple[float, ...] = ()
 
 
@@ -167,7 +168,8 @@ class Reader:
             if role is None:
                 continue
             filed, confidence, flags = filings[number]
-            chances = assertions[number]
+            # What an earlier study showed says nothing about this one.
+            chances = _NO_ASSERTIONS if own_role in _EARLIER else assertions[number]
             if is_remark and not (chances and chances[0] < 0.5):
                 filed, flags, chances = (OTHER,), (), _NO_ASSERTIONS
             elif is_remark:

@@ -34,7 +34,7 @@ _ROLE_OF = {
 _SAID_NOW = (Role.FINDINGS, Role.IMPRESSION, Role.ADDENDUM)
 _PREAMBLE = (Role.HISTORY, Role.TECHNIQUE, Role.COMPARISON)
 _REMARKS = (Role.TECHNIQUE, Role.COMPARISON)
-_TITLES = (Role.TECHNIQUE, Role.FURNITURE)  # "CT CHEST" or "FINAL REPORT", above another heading.
+_TITLES = (Role.TECHNIQUE, Role.FURNITURE)  # "CT CHEST" or "FINAL REPORT".
 _FINDINGS = (Part.FINDINGS, Part.FINDINGS_AND_IMPRESSION)
 _BINDING_MARKS = (Part.ADDENDUM, Part.HISTORY, Part.SIGNATURE)
 _CONCLUDING = (Part.IMPRESSION, Part.FINDINGS_AND_IMPRESSION)
@@ -85,6 +85,10 @@ def place(
         elif expected not in _SAID_NOW or (is_past_signature and role not in _SAID_NOW):
             if bound[number] and expected not in _SAID_NOW:
                 role = expected or role
+            elif (
+                role is Role.QUOTED and not expected and _is_lone_sentence(outline, guessed, number)
+            ):
+                role = Role.FINDINGS  # It may only compare today's finding with an earlier one.
             elif role not in _SAID_NOW and said_now[number] > _DOUBTFUL:
                 in_doubt = True
             placed.append(_AS_IT_IS[role, False])
@@ -121,6 +125,13 @@ def _opens_block(outline: Outline, number: int) -> bool:
     return outline.under[number] is outline.pieces[number].part or any(x.breaks for x in following)
 
 
+def _is_lone_sentence(outline: Outline, guessed: Sequence[Role], number: int) -> bool:
+    """Whether a quotation is one sentence beside findings, with no label to introduce it."""
+    beside = [*guessed[max(0, number - 1) : number], *guessed[number + 1 : number + 2]]
+    has_label = outline.labels[number] or ":" in outline.pieces[number].text
+    return Role.FINDINGS in beside and Role.QUOTED not in beside and not has_label
+
+
 def _may_be_furniture(piece: Piece, said_now: float, under: Part) -> bool:
     """Prose among the findings, or in the middle of a line, stays unless its words are plain."""
     is_prose = piece.text[-1] == "." and piece.text.count(" ") >= _FEWEST_WORDS_OF_PROSE
@@ -141,7 +152,7 @@ def _kept(role: Role, said_now: float, under: Part, has_label: bool) -> Placed:
         return Placed(role, role, True) if is_its_own else _AS_IT_IS[Role.IMPRESSION, True]
     if role is Role.IMPRESSION and not concludes:
         return _AS_IT_IS[role, False]
-    if role in (Role.QUOTED, Role.COMPARISON):
+    if role in (Role.QUOTED, Role.COMPARISON) and said_now < _DOUBTFUL:
         return Placed(role, Role.FINDINGS, concludes)  # A line about an earlier study.
     is_history = role is Role.HISTORY and said_now < _SURELY_NOT
     return Placed(Role.FINDINGS, Role.FINDINGS, concludes, is_history)
@@ -224,9 +235,9 @@ def banners(
 def passages(outline: Outline, placed: Sequence[Placed], length: int) -> tuple[Passage, ...]:
     """Runs of one role that cover the whole text. A heading has the role of what it heads."""
     starts: list[tuple[int, Role]] = []
-    pieces, heading_start = outline.pieces, None
-    for piece, following, (role, *_) in zip(pieces, [*pieces[1:], None], placed, strict=False):
-        is_title = piece.text and role in _TITLES and following and following.part
+    heading_start = None
+    for piece, (role, *_) in zip(outline.pieces, placed, strict=True):
+        is_title = piece.part in (Part.SUBHEADING, Part.BODY) and piece.text and role in _TITLES
         if piece.part and not is_title:
             heading_start = piece.start if heading_start is None else heading_start
             continue

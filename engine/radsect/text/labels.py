@@ -67,6 +67,8 @@ class Labeller:
             if not self._reaches(label, at, number):
                 continue
             if part is Part.SUBHEADING:
+                if self._roles[at] is Role.TECHNIQUE and self._pieces[at + 1].breaks:
+                    continue  # The exam's title, such as "CT CHEST".
                 heading = f"{label}: {heading}" if heading else label
             elif part is Part.LEAD_IN or self._is_needed(at):
                 text = f"{label}: {text}"

@@ -47,6 +47,12 @@ _EARLIER_FORMS = (
     "{0} {1}|{0} {1}|{0} {1} {2}|{0} {1} of {2}|{0} {1} ({2})|On the {0} {1}|{0} {1} showed"
     "|On the {1} of {2}|{1} of {2}|{1} from {2}|Seen on the {0} {1}|Findings of the {0} {1}"
 ).split("|")
+_STILL_THERE = (
+    "New since {}|Unchanged from {}|Compared with {}|Not present on {}|Worse than on {}|Today"
+    "|Persisting since {}|Current study|Now|Change since {}|This exam|Smaller than on {}"
+).split("|")
+_GONE = "Resolved since {}|No longer seen|Gone since {}|Cleared since {}|Now resolved".split("|")
+_SIDES = ("", " on the right", " in the left lower lobe", ", extensive")
 _DATES = ("2024", "3/4/2024", "12 May", "March 2022", "last year", "2021-06-30", "02.11.2023")
 _NOT_A_THING = re.compile(
     r"\b(?:is|are|was|were|or|and|nor|other|further|new|seen|evidence|definite)\b"
@@ -70,8 +76,13 @@ _PLACES = (
     "Right upper lobe|Left upper lobe|Middle lobe|Lingula|Right lower lobe, basal segments"
     "|Left lower lobe|Right interlobar artery|Left main pulmonary artery|Segment 10 on the right"
 ).split("|")
-_NO = "No|None|Absent|Negative|Not seen|Not present|None identified|Not identified|Nil|N".split("|")
-_YES = "Yes|Present|Positive|Seen|Identified|Detected|Y|Yes, right|Present, bilateral".split("|")
+_NO = (
+    "No|None|Absent|Negative|Not seen|Not present|None identified|Not identified|Nil|N|Neg|0".split(
+        "|"
+    )
+)
+_BEFORE_ANSWERS = (": ", ": ", ": ", ": ", " - ", " = ", " ....... ", "\t", " ")
+_YES = "Yes|Present|Positive|Seen|Identified|Detected|Y|+|Yes, right|Present, bilateral".split("|")
 #: Words that can stand for each other without changing what a sentence asserts.
 _ALIKE = [
     group.split("|")
@@ -145,6 +156,7 @@ class Varier:
             (0.15, self._things, _denied_together),
             (0.15, self._organs, _normal_together),
             (0.04, self._things, _as_earlier),
+            (0.05, self._things, _as_compared),
         ):
             if rng.random() < chance and parts.get(covered):
                 made = make(rng.choices(parts[covered], k=rng.randint(2, 4)), rng)
@@ -263,6 +275,10 @@ def _listed(things: list[Label], rng: random.Random) -> list[Label]:
         items = [
             items[0]._replace(text=bullet + place) for place in rng.sample(_PLACES, len(things))
         ]
+    elif not is_there and rng.random() < 0.15:
+        # The lead-in denies something itself, and every item carries that along.
+        lead_in = f"No evidence of {things[0].text.lower()}, {rng.choice(('or', 'nor of'))}:"
+        items = [_together(item.text, [item, things[0]])[0] for item in items[1:]]
     return [Label(lead_in, is_heading=True), *items]
 
 
@@ -271,12 +287,19 @@ def _answered(things: list[Label], rng: random.Random) -> list[Label]:
     for thing in things:
         is_there = rng.random() < 0.45
         answer = rng.choice(_YES if is_there else _NO) + rng.choice(("", "."))
-        if rng.random() < 0.2:
+        if rng.random() < 0.1:
+            asked = f"{thing.text}? {'Yes' if is_there else 'No'}"
+            answers.append(_said(thing, is_there)._replace(text=asked))
+        elif rng.random() < 0.2:
             answers.append(
                 _said(thing, is_there)._replace(text=answer, heading=thing.text, continues=True)
             )
         else:
-            answers.append(_said(thing, is_there)._replace(text=f"{thing.text}: {answer}"))
+            answers.append(
+                _said(thing, is_there)._replace(
+                    text=thing.text + rng.choice(_BEFORE_ANSWERS) + answer
+                )
+            )
     return answers
 
 
@@ -311,12 +334,22 @@ def _earlier_label(rng: random.Random) -> str:
 def _as_earlier(things: list[Label], rng: random.Random) -> list[Label]:
     """A line among the findings that says what an earlier study showed."""
     thing = max(things, key=lambda one: one.embolism)
-    place = rng.choice(("", " on the right", " in the left lower lobe", ", extensive"))
+    place = rng.choice(_SIDES)
     said = rng.choice(
         (thing.text + place, f"No {thing.text.lower()}", f"There was {thing.text.lower()}{place}")
     )
     text = f"{_earlier_label(rng)}: {said}."
     return [thing._replace(text=text, role=Role.QUOTED, assertion=Assertion.NOTHING)]
+
+
+def _as_compared(things: list[Label], rng: random.Random) -> list[Label]:
+    """A line that names an earlier study too, but says what this one shows."""
+    thing, is_there = max(things, key=lambda one: one.embolism), rng.random() < 0.6
+    earlier = f"{rng.choice(_EARLIER)} {rng.choice(_STUDIES)}"
+    label = rng.choice(_STILL_THERE if is_there else _GONE).format(
+        rng.choice((f"the {earlier}", earlier, *_DATES[:2]))
+    )
+    return [_said(thing, is_there)._replace(text=f"{label}: {thing.text}{rng.choice(_SIDES)}.")]
 
 
 def reworded(label: Label, rng: random.Random) -> Label:

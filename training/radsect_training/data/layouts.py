@@ -11,7 +11,7 @@ from itertools import groupby
 
 from radsect.exam import Exam, Modality
 from radsect.sections import OTHER
-from radsect.sentence import Assertion, Role
+from radsect.sentence import Role
 from radsect.text.lines import LIST_MARKER
 from radsect_training.data import augment, typesetting
 from radsect_training.data.labelled import Draft, Label, Labels, Typeset
@@ -180,7 +180,8 @@ class Composer:
             quoted = [_heading(style.heading(Role.QUOTED), Role.QUOTED, 2)]
             for role, run in groupby(earlier, lambda label: label.role):
                 quoted += style.part([_bare(x) for x in run][:8], role or Role.FINDINGS)
-        quoted = [x._replace(role=Role.QUOTED, assertion=Assertion.NOTHING) for x in quoted]
+        # They keep their assertions, so that a slip about the role cannot also hide an embolus.
+        quoted = [x._replace(role=Role.QUOTED) for x in quoted]
         if not goes_first:
             return [*body, *quoted]
         final = [_heading("Final report", None, 2)] if rng.random() < 0.5 else []

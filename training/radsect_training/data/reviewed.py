@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from radsect.exam import Exam
 from radsect.kafka.corrections import Correction, Decision, StatusCorrection
 from radsect.model import columns, embolism
-from radsect.report import Embolism, Report, Result
+from radsect.report import Embolism, Report, Result, Review
 from radsect.sentence import Assertion, Role, Sentence
 from radsect_training.data import harvest
 from radsect_training.data.labelled import Draft, Label
@@ -68,21 +68,22 @@ def _asserted(correction: StatusCorrection, result: Result) -> Draft:
         for one in statements
         if any(start < one.end <= end for start, end in correction.evidence)
     ]
-    if correction.embolism is Embolism.NOT_MENTIONED:
+    is_disputed = Review.EMBOLISM_CONFLICT in correction.review
+    if is_disputed and (correction.embolism is Embolism.INDETERMINATE or not chosen):
+        chosen = []  # The status comes from a disagreement, and no one sentence asserts it.
+    elif correction.embolism is Embolism.NOT_MENTIONED:
         chosen = list(statements)
     elif not chosen:
         suspects = [one for one in statements if one.assertions]
         chosen = sorted(suspects, key=lambda one: sum(chance(one, x) for x in wanted))[-1:]
+    denies = correction.embolism is Embolism.ABSENT and not is_disputed
     labels = []
     for one in statements:
         assertion: Assertion | None = embolism.asserted(one)
         if one in chosen:
             assertion = max(wanted, key=lambda each: chance(one, each))
-        elif correction.embolism is Embolism.ABSENT and assertion not in (
-            *wanted,
-            Assertion.NOTHING,
-        ):
-            assertion = None if one.role is not Role.FINDINGS else Assertion.NOTHING
+        elif denies and one.role is Role.FINDINGS and assertion not in wanted:
+            assertion = Assertion.NOTHING
         elif assertion is not Assertion.NOTHING:
             assertion = None
         labels.append(Label(one.text, assertion=assertion, role=one.role, heading=one.heading))

@@ -48,6 +48,7 @@ _EXAMS = {
 }
 _MAY_NAME_ORGANS = (Role.FINDINGS, Role.IMPRESSION, Role.QUOTED, Role.HISTORY)
 _CLOT = re.compile("embol|th?romb", re.IGNORECASE)
+_NAMES_ITS_TIME = re.compile(r":|\d{4}|\b(?:was|were|had|showed)\b")
 _HEADING = re.compile(r"#(\w*)\|(.*)")
 _SENTENCE = re.compile(r"([a-z,]+)(?:/([a-z,]+))?(?:!(\w))?(\+?)\|(\S.*)")
 
@@ -165,6 +166,8 @@ def _sentence(line: str, name: str) -> Label:
         unfamiliar=name == NOT_ENGLISH,
         is_title=codes[0] == "title",
     )
+    if role is Role.QUOTED and not _NAMES_ITS_TIME.search(text):
+        return label._replace(assertion=None)  # By its own words it may well assert an embolus.
     if label.unfamiliar and _CLOT.search(text):
         # These words look like English ones, which must not be taught to mean "other".
         return label._replace(sections=(), assertion=None)

@@ -13,7 +13,7 @@ _MIXED = 96
 _CARRIED = 48
 _STATE = 96
 _CHANNELS = 96
-_DILATIONS = (2, 4, 1)
+_DILATIONS = (2, 4, 8, 1)
 
 
 class Sentences(nn.Module):
@@ -103,7 +103,7 @@ class Context(nn.Module):
 
 
 class Assertions(nn.Module):
-    """Reads a suspect closely. Its layers see 17 words at once, so a "no" reaches far."""
+    """Reads a suspect closely. Its layers see 33 words at once, so a "no" reaches far."""
 
     def __init__(self) -> None:
         super().__init__()

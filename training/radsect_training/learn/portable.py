@@ -31,7 +31,8 @@ def to_bundle(learner: Learner, samples: Sequence[Example], thresholds: Threshol
     """Raises unless the engine, on onnxruntime, scores the samples as torch does."""
     learner.cpu().eval()
     with torch.no_grad():
-        inputs, expected = learner.traced(Encoder(learner.embedder.vocabulary).batch(samples))
+        batch = Encoder(learner.embedder.vocabulary).batch(samples)
+        inputs, expected = learner.traced(batch, learner.words(batch))
     files = {
         name: _onnx(learner.networks[name.removesuffix(".onnx")], given)
         for name, given in inputs.items()
