@@ -189,9 +189,10 @@ def damaged(draw):
 @settings(max_examples=600)
 @given(damaged() | st.binary())
 def test_any_bytes_give_an_outcome(engine, data):
-    results = engine.convert(data)
-    assert results
-    for result in results:
+    (as_one_record,) = engine._pipeline.process([data])
+    assert as_one_record
+    # As a file, it may be an empty batch or table.
+    for result in (*as_one_record, *engine.convert(data)):
         assert result.reason != "internal-error", result.detail
         assert engine.render(result, "json")
         assert bool(engine.render(result)) == result.published
