@@ -33,6 +33,8 @@ def section(result, slug="pulmonary-arteries"):
     [
         "\n\nPage 1 of 2\n\n",
         "\n\f",
+        "\nPg. 1 of 2\n==========\nRiverside Imaging    Tel 555-0100\n==========\n",
+        "\n\n- 1 -\n\n",
         "\n(continued)\n-----------------\nPatient: ROE, SAM   MRN: 40021   DOB: 01/02/1950\n\n",
         "\n\nRIVERSIDE GENERAL - RADIOLOGY     01/02/2026\nROE, SAM     UNIT 40021\n\n",
         "\n\nRiverside General Hospital\nDepartment of Radiology\nPage 2 of 2\n\n",
@@ -170,6 +172,34 @@ WIDE = (
 @pytest.mark.parametrize("exam", ["^CT chest abdomen pelvis", "^CT chest", "IMG1"])
 def test_an_exam_is_as_wide_as_its_code_or_its_text(read, exam):
     assert section(read(WIDE, f4=exam), "pelvic-organs") == "The uterus has a fibroid."
+
+
+def test_a_second_regions_findings_are_no_quotation(read):
+    parts = [
+        ("CT BRAIN", "There is no intracranial haemorrhage.", "Normal brain."),
+        ("CT THORAX", "A left pneumothorax is present.", "Pneumothorax."),
+        ("CT ABDOMEN", "The spleen is lacerated.", "Splenic injury."),
+    ]
+    text = "\n\n".join(f"{a}\nFINDINGS: {b}\nIMPRESSION: {c}" for a, b, c in parts)
+    result = read(text, f4="IMG^CT polytrauma")
+    assert (section(result, "pleura"), section(result, "spleen")) == (parts[1][1], parts[2][1])
+    assert all(impression in result.conclusion for *_, impression in parts)
+
+
+@pytest.mark.parametrize("label", ["Incidental findings:", "UNEXPECTED FINDINGS:"])
+def test_findings_below_the_impression_reach_their_sections(read, label):
+    result = read(f"FINDINGS:\n{REST}\nIMPRESSION: Nothing acute.\n\n{label}\n- Old rib fractures.")
+    assert "Old rib fractures." in section(result, "soft-tissues-bones")
+
+
+def test_a_result_that_was_told_above_the_report_counts(read):
+    told = "The ward was notified at 09:10 of acute emboli in both pulmonary arteries."
+    result = read(f"{told}\n\nHISTORY: Lymphoma.\nFINDINGS:\n{REST}")
+    assert (result.embolism, section(result)) == ("present", f"Note: {told}")
+
+
+def test_a_message_that_ends_inside_an_escape_is_flagged(read):
+    assert "cut-off" in read(message(msh(), pid(), obr(), f"OBX|1|FT|||{CLOT}\\.b")).review
 
 
 def test_a_word_means_what_it_does_in_the_exams_region(read):

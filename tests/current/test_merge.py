@@ -51,6 +51,8 @@ def test_a_signed_report_takes_the_place_of_its_preliminary(current):
         f"On second review: {CLOT}",
         f"ADDENDUM\nFINDINGS: {CLOT}\nIMPRESSION: {CLOT}",
         f"{NEGATIVE}\n\nADDENDUM:\n{CLOT}",
+        f"== ADDENDUM ==\nCOMPARISON: None.\nFINDINGS: {CLOT}\nIMPRESSION: {CLOT}",
+        f"ADDENDUM\nHISTORY: Dyspnoea.\nFINDINGS: {CLOT}\nIMPRESSION: {CLOT}",
         f"ADDENDUM:\n{CLOT}\n\nORIGINAL REPORT:\n{NEGATIVE}",
     ],
 )
@@ -203,3 +205,19 @@ def test_order_and_repeats_do_not_matter_and_no_finding_is_lost(engine, kinds, r
     text, passages = result.report.text, result.passages
     assert "".join(text[start:end] for start, end, _ in passages) == text
     assert all(text[one.start : one.end] == one.text for one in result.sentences)
+
+
+@pytest.mark.parametrize("label", ["Revised conclusion:", "CORRECTED IMPRESSION\n"])
+def test_a_corrected_impression_takes_the_place_of_the_old_one(current, label):
+    report = f"FINDINGS:\n{NODULE}\n\nIMPRESSION:\nA nodule in the right lung."
+    result = current(sent(1, "F", report), sent(2, "C", f"{label} A nodule in the left lung."))
+    assert "left lung" in result.conclusion and "right lung" not in result.report.text
+    assert NODULE in said(result)
+
+
+@pytest.mark.parametrize("status", ["P", "F"])
+def test_a_promise_of_a_report_replaces_nothing_and_is_kept(current, status):
+    promise = "FINDINGS:\nDictation in progress.\n\nIMPRESSION:\nPending."
+    result = current(sent(1, "P", POSITIVE), sent(2, status, promise))
+    assert (result.embolism, result.conclusion) == ("present", CLOT)
+    assert promise in result.report.text

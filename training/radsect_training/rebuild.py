@@ -28,7 +28,7 @@ _LEARNING_RATE = 4e-3
 @click.command()
 @click.option("--out", type=Path, default=SHIPPED, help="Where to write the bundle.")
 @click.option("--seed", default=0)
-@click.option("--epochs", default=24)
+@click.option("--epochs", default=32)
 @click.option("--as-published", is_flag=True, help="Train the paper's design, as a baseline.")
 def rebuild(out: Path, seed: int, epochs: int, as_published: bool) -> None:
     """Train on the corpus, on a GPU if there is one, and calibrate on its held-out voices."""

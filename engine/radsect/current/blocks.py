@@ -97,6 +97,10 @@ class Block(NamedTuple):
         ]
         return self._replace(statements=added, passages=passages)
 
+    def as_note(self) -> "Block":
+        """Its text, with nothing for the sections or the conclusion."""
+        return self._replace(statements=[], passages=[Passage(0, len(self.text), Role.NOTE)])
+
     def as_unsigned(self) -> "Block":
         flagged = [one._replace(flags=(*one.flags, Flag.UNSIGNED)) for one in self.statements]
         label = Block(self.version, _UNSIGNED, [], [Passage(0, len(_UNSIGNED), Role.FURNITURE)])

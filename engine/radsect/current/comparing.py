@@ -1,14 +1,45 @@
 """Compares a later message's text with the report so far: what is it, and what in it is new?"""
 
+import re
 from collections.abc import Sequence
 
 from radsect.current.blocks import Block
 from radsect.current.versions import has_heading, report_of, words, words_of
 from radsect.report import Part
+from radsect.sections import OTHER
 from radsect.sentence import Role, Sentence
+from radsect.text import headings
 
 # A message that has this share of the standing findings is the report again.
 _REPEATED_SHARE = 0.4
+_PROMISES_REPORT = re.compile(
+    r"\b(?:pending|to follow|will follow|in progress|await\w+|not yet|to be (?:dictated|reported))\b",
+    re.IGNORECASE,
+)
+_LONGEST_PROMISE = 60
+
+
+def is_placeholder(later: Block) -> bool:
+    """Whether its headings hold nothing but words such as "Report to follow"."""
+    said = [*later.with_role(Role.FINDINGS), *later.with_role(Role.IMPRESSION)]
+    return bool(said) and not later.is_addendum and all(map(_only_promises, said))
+
+
+def _only_promises(one: Sentence) -> bool:
+    is_bare = one.sections == (OTHER,) and len(one.text) < _LONGEST_PROMISE
+    return is_bare and _PROMISES_REPORT.search(one.text) is not None
+
+
+def corrects_impression(later: Block) -> bool:
+    """Whether it is headed "Corrected impression", or the like, and holds no findings."""
+    title = headings.title(later.text)
+    is_named = title & {"impression", "conclusion"} and title & {"corrected", "revised", "amended"}
+    return bool(is_named and later.statements) and not later.with_role(Role.FINDINGS)
+
+
+def _is_titled_addendum(later: Block) -> bool:
+    """Whether a bare title is all that marks it, so that what follows reads as a report."""
+    return "addendum" in headings.title(later.text) and not later.is_addendum
 
 
 def is_whole_report(later: Block, body: Block, is_signed: bool) -> bool:
@@ -17,6 +48,8 @@ def is_whole_report(later: Block, body: Block, is_signed: bool) -> bool:
     if not findings:
         return False
     repeats = _repeats_findings(later, body)
+    if _is_titled_addendum(later) and not repeats:
+        return False
     has_preamble = any(one.role in (Role.HISTORY, Role.TECHNIQUE) for one in later.passages)
     if later.statements[0].role is Role.ADDENDUM and not repeats:
         return has_preamble  # Otherwise the findings and impression are the addendum's own.
@@ -45,7 +78,7 @@ def _repeats_findings(later: Block, body: Block) -> bool:
 
 def only_part(later: Block) -> Role | None:
     """The part that a message holds alone, and names by its heading."""
-    if later.is_addendum:
+    if later.is_addendum or _is_titled_addendum(later):
         return None
     if later.with_role(Role.FINDINGS):
         return Role.FINDINGS if has_heading(later.version, Part.FINDINGS) else None

@@ -47,6 +47,9 @@ class Standing:
         block = Block.of(version)
         if report_of(version).status in WITHDRAWN:
             return self._withdraw(block)
+        if self._body and comparing.is_placeholder(block):
+            self._added.append(block.as_note())  # It signs nothing, either.
+            return Effect.NOTED
         status = self._status_of(version)
         starts_afresh = self._withdrawal and versions.may_be_whole(version)
         if self._is_signed and status not in SIGNED and not starts_afresh:
@@ -98,6 +101,8 @@ class Standing:
         if self._body is None:
             if versions.may_be_whole(block.version):
                 return self._replace(block)
+        elif comparing.corrects_impression(block):
+            self._body = self._body.without(Role.IMPRESSION)
         elif report_of(block.version).change is Change.ADDS and self._is_signed:
             if comparing.is_report_with_addendum(block, self._body):
                 return self._replace(block)

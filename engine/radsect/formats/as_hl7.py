@@ -1,4 +1,4 @@
-"""The sectioned report as an ORU^R01, for a RIS that speaks no FHIR. docs/mllp.md shows one."""
+"""The sectioned report as an ORU^R01, for a RIS that speaks no FHIR. docs/forward.md has more."""
 
 import hashlib
 from collections.abc import Iterable, Iterator

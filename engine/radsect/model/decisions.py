@@ -83,6 +83,8 @@ class Seen(NamedTuple):
         if self.other_imaging > _PLAINLY:
             is_unknown = coded.modality is Modality.UNKNOWN
             return Exam(Modality.OTHER if is_unknown else coded.modality, Region.ELSEWHERE)
+        if regions & Region.HEAD and regions & Region.ABDOMEN:
+            regions |= Region.CHEST  # A scan from the head to the abdomen passes through it.
         likeliest = columns.REGIONS[self.covers.index(max(self.covers))]
         # With no sign of any region, the chest's sections are those that cannot hide an embolus.
         return self._of(

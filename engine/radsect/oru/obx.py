@@ -72,7 +72,7 @@ class _Block(NamedTuple):
 
 def gather(segments: list[hl7.Segment], syntax: hl7.Syntax, exam_code: str) -> Content:
     """The text in the order sent. `segments` are OBX and NTE, and `exam_code` is OBR-4's."""
-    content = Content(seems_cut_off=_seems_cut_off(segments))
+    content = Content(seems_cut_off=_seems_cut_off(segments, syntax))
     content.interpretation = _interpretation(segments, syntax)
     try:
         blocks = _blocks(segments, syntax, exam_code, content)
@@ -123,14 +123,15 @@ def _interpretation(segments: list[hl7.Segment], syntax: hl7.Syntax) -> Interpre
     return next((flag for flag in Interpretation if flag in sent), None)
 
 
-def _seems_cut_off(segments: list[hl7.Segment]) -> bool:
+def _seems_cut_off(segments: list[hl7.Segment], syntax: hl7.Syntax) -> bool:
     observations = [segment for segment in segments[-2:] if segment[0] == "OBX"]
     if not observations or observations[-1] is not segments[-1]:
         return False
     first, last = observations[0], observations[-1]
     value = hl7.field(last, 5)
-    lacks_status = len(last) <= 6 and bool(hl7.field(first, 11))
-    return lacks_status or (len(value) in _FIELD_WIDTHS and value[-1].isalnum() and " " in value)
+    ends_in_escape = syntax.escape in value[-4:] and value.count(syntax.escape) % 2 == 1
+    ends_in_value = len(last) <= 6 and (bool(hl7.field(first, 11)) or ends_in_escape)
+    return ends_in_value or (len(value) in _FIELD_WIDTHS and value[-1].isalnum() and " " in value)
 
 
 def _blocks(

@@ -18,10 +18,15 @@ _BOX = re.compile(f"({_EMPTY_BOX})|{_TICKED_BOX}")
 _TICKED_LINE = re.compile(r"(?<!\S)_++[xX]_++(?!\S)")
 _LINE_BOX = re.compile(rf"((?<!\S)_{{2,6}}+(?!\S))|{_TICKED_LINE.pattern}")
 _PAGE_LINE = re.compile(
-    r"\W*(?:\(?continued\b[\w ]{0,20}|page:? ?\d+(?: ?(?:of|/) ?\d+)?)\W*|\s*- ?\d+ ?-\s*", re.I
+    r"\W*(?:\(?cont(?:inued|'?d)\b[\w ]{0,20}|(?:page|pg)[.:]? ?\d+(?: ?(?:of|/) ?\d+)?)\W*"
+    r"|\s*- ?\d+ ?-\s*",
+    re.IGNORECASE,
 )
 _PAGE_WORDS = (
     "page",
+    "pg",
+    "1 -\n",
+    "cont'd",
     "continued",
     "printed",
     "name:",
@@ -33,7 +38,8 @@ _PAGE_WORDS = (
     "\f",
 )
 _PAGE_SIGN = re.compile(
-    r"\bpage:? ?\d|\(continued|\b(?:printed|mrn|dob|of birth|accession)\b|(?:name|patient):|\f",
+    r"\b(?:page|pg)[.:]? ?\d|- \d -|\(cont|\b(?:printed|mrn|dob|of birth|accession)\b"
+    r"|(?:name|patient):|\f",
     re.IGNORECASE,
 )
 # Whatever follows may be a banner, even with none of those words.
@@ -45,7 +51,7 @@ _PLAIN = re.compile(
     r"\b(?:signed|signature|dictated|transcribed|verified|approved|authori[sz]ed|finali[sz]ed"
     r"|(?:reported|interpreted|read) by|workstation|thank you|page \d|continued|mrn|dob"
     r"|accession|patient name|name(?=:)|printed|hospital|department|medical cent(?:er|re)"
-    r"|end of report|radiologist|m\.?d|frcr)\b",
+    r"|end of report|radiologist|m\.?d|frcr|tel|fax|confidential)\b",
     re.IGNORECASE,
 )
 

@@ -117,6 +117,19 @@ def main_parts(text: str) -> set[Part]:
     return {part for part in _MAIN_PARTS if parts & {part, Part.FINDINGS_AND_IMPRESSION}}
 
 
+def title(text: str) -> set[str]:
+    """The words of the addendum's or correction's heading that a text opens with, if it does."""
+    label = text.lstrip(" \n-=*_#").partition("\n")[0].partition(": ")[0][:80]
+    return set(normalised(label).split()) if _usual_part(label) is Part.ADDENDUM else set()
+
+
+def names_further_findings(label: str) -> bool:
+    """As "Incidental findings" does, wherever it stands."""
+    words = set(normalised(label).split())
+    return bool(words & {"finding", "findings"}) and bool(words & _BESIDES)
+
+
+_BESIDES = _words("other additional incidental ancillary further secondary unexpected")
 _usual_part = lru_cache(maxsize=1024)(part_of)
 _MAIN_PARTS = (Part.FINDINGS, Part.IMPRESSION)
 

@@ -85,7 +85,7 @@ spec:
           for: {{ $limits.noChestCt }}
           labels: {{ $warn }}
           annotations:
-            summary: No chest CT has been sectioned for {{ $limits.noChestCt }}.
+            summary: No exam has been sectioned for {{ $limits.noChestCt }}.
         - alert: RadsectDeadLetters
           expr: | {{- include "radsect.rose" (list (printf `radsect_outcomes_total{%s, outcome="rejected"}` $workers) "reason") | nindent 12 }}
           labels: {{ $page }}

@@ -10,10 +10,10 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from radsect.exam import Exam, Modality
-from radsect.sections import OTHER
+from radsect.sections import BODY, OTHER, Region
 from radsect.sentence import Role
 from radsect.text.lines import LIST_MARKER
-from radsect_training.data import augment, typesetting
+from radsect_training.data import augment, notes, typesetting
 from radsect_training.data.labelled import Draft, Label, Labels, Typeset
 
 _USUAL_HEADINGS = {
@@ -33,6 +33,12 @@ _USUAL_HEADINGS = {
     Role.QUOTED: ("Prior report", "Previous report, for reference"),
     Role.ATTESTATION: ("Attestation",),
 }
+_REGION_NAMES = {
+    Region.CHEST: ("chest", "thorax"),
+    Region.ABDOMEN: ("abdomen and pelvis", "abdomen"),
+    Region.HEAD: ("head", "brain"),
+}
+_CONTRAST = ("", "", " with contrast", " without contrast")
 _PREAMBLE = (Role.HISTORY, Role.TECHNIQUE, Role.COMPARISON)
 _LEADING_MARKER = re.compile(rf"^(?:{LIST_MARKER})\s*")
 
@@ -60,6 +66,7 @@ class Composer:
     def __init__(self, drafts: Sequence[Draft]) -> None:
         self._varier = augment.Varier(drafts)
         self._plain = [one for one in drafts if one.exam.is_sectioned and not one.is_laid_out]
+        self._cts = [one for one in self._plain if one.exam.modality is Modality.CT]
         self._headings: dict[Role | None, list[str]] = defaultdict(list)
         #: Runs of sentences of one role, which can stand in any report.
         self._runs: dict[Role | None, list[Labels]] = defaultdict(list)
@@ -78,12 +85,38 @@ class Composer:
         if draft.is_laid_out or not draft.is_imaging:
             labels = [augment.reworded(label, rng) for label in draft.labels]
             return draft, typesetting.as_a_sender_might(labels, rng)
-        if draft.exam.modality is Modality.CT and rng.random() < 0.06:
-            draft = _joined(draft, rng.choice(self._plain))
         style = _Style(rng, self._headings)
-        labels = [augment.reworded(label, rng) for label in self._laid_out(draft, style, rng)]
+        is_wider = draft.exam.modality is Modality.CT and rng.random() < 0.06
+        exams = self._with_other_regions(draft, rng) if is_wider else [draft]
+        if len(exams) > 1:
+            draft = _joined(exams)
+        if len(exams) > 1 and rng.random() < 0.35:
+            labels = [label for one in exams for label in self._in_turn(one, style, rng)]
+        else:
+            labels = self._laid_out(draft, style, rng)
+        labels = [augment.reworded(label, rng) for label in labels]
         typeset = typesetting.as_a_sender_might(labels, rng)
         return draft, typesetting.with_marks(typeset, style.marked)
+
+    def _with_other_regions(self, draft: Draft, rng: random.Random) -> list[Draft]:
+        """It, and reports of regions that it does not cover, in any order."""
+        exams = [draft]
+        for other in rng.choices(self._cts, k=8):
+            if not any(other.exam.regions & one.exam.regions for one in exams):
+                exams.append(other)
+        return rng.sample(exams, len(exams))
+
+    def _in_turn(self, draft: Draft, style: "_Style", rng: random.Random) -> list[Label]:
+        """One region of a report that gives each its own title, findings and impression."""
+        findings = [x for x in draft.labels if x.role is Role.FINDINGS][: rng.choice((2, 5, 30))]
+        impression = [x for x in draft.labels if x.role is Role.IMPRESSION]
+        names = [rng.choice(_REGION_NAMES[one]) for one in draft.exam.regions & BODY]
+        title = f"CT {' and '.join(names)}{rng.choice(_CONTRAST)}"
+        return [
+            Label(title, role=Role.TECHNIQUE, is_title=True, breaks=2),
+            *style.part([_bare(x) for x in findings], Role.FINDINGS),
+            *style.part(impression[:3] or self._summary(findings, rng), Role.IMPRESSION),
+        ]
 
     def _laid_out(self, draft: Draft, style: "_Style", rng: random.Random) -> list[Label]:
         own: dict[Role | None, list[Label]] = defaultdict(list)
@@ -106,6 +139,10 @@ class Composer:
         for role, chance in ((Role.NOTE, 0.1), (Role.ATTESTATION, 0.05)):
             if said := own[role] or self._borrowed(role, chance, rng):
                 body += style.part(said, role, is_headed=rng.random() < 0.35)
+        if told := notes.told([*impression, *own[Role.FINDINGS]], rng):
+            is_above = rng.random() < 0.4
+            note = style.lines(told)
+            body = [*note, body[0]._replace(breaks=2), *body[1:]] if is_above else [*body, *note]
         body += style.lines(own[Role.FURNITURE] or self._borrowed(Role.FURNITURE, 0.3, rng))
         body = self._with_addendum(body, own[Role.ADDENDUM], style, rng)
         body = self._with_quotation(body, style, rng)
@@ -196,17 +233,15 @@ def _bare(label: Label) -> Label:
     return label._replace(text=text, heading="", breaks=1)
 
 
-def _joined(first: Draft, second: Draft) -> Draft:
-    """One exam of both reports' regions, if they have none in common."""
-    if second.exam.modality is not Modality.CT or first.exam.regions & second.exam.regions:
-        return first
-    kept = [x for x in (*first.labels, *second.labels) if x.role is Role.FINDINGS]
+def _joined(drafts: Sequence[Draft]) -> Draft:
+    """One exam of all the reports' regions."""
+    kept = [x for draft in drafts for x in draft.labels if x.role is Role.FINDINGS]
     # On an exam of the neck, the thyroid has that section.
     kept = [
         x._replace(also=(*x.also, "neck")) if "mediastinum-nodes" in x.sections and x.also else x
         for x in kept
     ]
-    return Draft(kept, Exam(Modality.CT, first.exam.regions | second.exam.regions))
+    return Draft(kept, Exam(Modality.CT, Region(sum(one.exam.regions for one in drafts))))
 
 
 class _Style:

@@ -85,7 +85,7 @@ def _told(exam: Exam, rng: random.Random) -> Exam:
     chance = rng.random()
     if chance < 0.4:
         return Exam()
-    if chance < 0.55 and exam.regions:
+    if chance < 0.7 and exam.regions:
         return exam._replace(regions=rng.choice(list(exam.regions)))
     return exam
 

@@ -9,7 +9,7 @@ import torch
 from rich.console import Console
 from rich.progress import track
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, normalize
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from torch.utils.data import DataLoader, Dataset
 
 from radsect import sections
@@ -26,7 +26,6 @@ from radsect_training.learn.network import Assertions, Context, Sentences
 
 _REPORTS_A_STEP = 32
 _DROPPED_TOKENS = 0.05
-_NUDGE = 0.05
 _FAR_BELOW = -1e4
 _GROUPS = [
     [sections.FINE.index(slug) for slug in sections.expanded(collapsed)]
@@ -52,12 +51,9 @@ class Learner(nn.Module):
         parts = {"sentences": Sentences(), "context": context, "assertions": Assertions()}
         self.networks = nn.ModuleDict(parts)
 
-    def words(self, batch: Batch) -> Tensor:
-        vectors: Tensor = self.embedder(**self.tensors(batch.words))
-        return vectors
-
-    def traced(self, batch: Batch, words: Tensor) -> tuple[dict[str, dict[str, Tensor]], Outputs]:
+    def traced(self, batch: Batch) -> tuple[dict[str, dict[str, Tensor]], Outputs]:
         """What each network was given, by the name of its file, and what they gave."""
+        words = self.embedder(**self.tensors(batch.words))
         # A missing "no" would teach the wrong assertion, so only the first network loses words.
         noisy = words
         if self.training:
@@ -156,7 +152,7 @@ def fit(
         done = step / len(steps)
         optimiser.param_groups[0]["lr"] = schedule.learning_rate * min(done / 0.05, 1.001 - done)
         optimiser.zero_grad()
-        backward(learner, batch)
+        _loss(learner, batch).backward()  # type: ignore[no-untyped-call]
         nn.utils.clip_grad_norm_(learner.networks.parameters(), 2.0)
         optimiser.step()
     learner.eval()
@@ -176,19 +172,8 @@ class Targets(NamedTuple):
     stands_alone: Tensor
 
 
-def backward(learner: Learner, batch: Batch) -> None:
-    """Learns the batch as it is, and again with each word nudged the way that hurts most."""
-    words = learner.words(batch)
-    words.retain_grad()
-    _loss(learner, batch, words).backward()  # type: ignore[no-untyped-call]
-    if _NUDGE:
-        assert words.grad is not None
-        nudge = _NUDGE * words.detach().norm(dim=1, keepdim=True) * normalize(words.grad)
-        _loss(learner, batch, learner.words(batch) + nudge).backward()  # type: ignore[no-untyped-call]
-
-
-def _loss(learner: Learner, batch: Batch, words: Tensor) -> Tensor:
-    _, outputs = learner.traced(batch, words)
+def _loss(learner: Learner, batch: Batch) -> Tensor:
+    _, outputs = learner.traced(batch)
     sizes = [len(SLUGS) + 2, len(SLUGS) + 2, len(SLUGS), len(sections.FINE), 1]
     targets = Targets(*torch.split(learner.tensor(batch.targets), sizes, 1))
     roles, assertions = learner.tensor(batch.classes).T
@@ -209,7 +194,7 @@ def _loss(learner: Learner, batch: Batch, words: Tensor) -> Tensor:
         (covers != UNKNOWN).float(),
         reduction="sum",
     )
-    return (pieces.sum() + 3 * asserted.sum() + 2 * reports) / len(pieces)
+    return (pieces.sum() + 3 * asserted.sum() + 4 * reports) / len(pieces)
 
 
 def _class_losses(scores: Tensor, classes: Tensor) -> Tensor:

@@ -32,7 +32,7 @@ def to_bundle(learner: Learner, samples: Sequence[Example], thresholds: Threshol
     learner.cpu().eval()
     with torch.no_grad():
         batch = Encoder(learner.embedder.vocabulary).batch(samples)
-        inputs, expected = learner.traced(batch, learner.words(batch))
+        inputs, expected = learner.traced(batch)
     files = {
         name: _onnx(learner.networks[name.removesuffix(".onnx")], given)
         for name, given in inputs.items()
