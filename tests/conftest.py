@@ -23,6 +23,11 @@ settings.load_profile("seeded")
 for name in [name for name in os.environ if name.startswith("RADSECT_")]:
     del os.environ[name]
 
+# No test process may take a port whose server another one is about to start or restart.
+if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+    share = int(worker.removeprefix("gw")), int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
+    broker._PORTS = (port for port in broker._PORTS if port % share[1] == share[0])
+
 
 # Each of these starts a server, Java, a browser or torch.
 SLOW_FIXTURES = set(

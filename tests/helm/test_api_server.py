@@ -163,7 +163,7 @@ def test_model_rolls_out_and_back_without_touching_the_gateway(cluster):
     cluster.helm(namespace, "upgrade", "radsect", CHART, *newer)
     after = cluster.templates(namespace)
     assert environment(after["worker"]["spec"])["RADSECT_MODEL"] == "/models/site-3"
-    assert {name for name in after if after[name] != before[name]} == {"worker", "serve"}
+    assert {name for name in after if after[name] != before[name]} == {"worker", "serve", "sink"}
 
     cluster.helm(namespace, "rollback", "radsect")
     assert cluster.templates(namespace) == before

@@ -31,7 +31,7 @@ class Merge:
         room = defaultdict(lambda: 1 << 20)
         router = Router(self.settings, room, keeps_envelope=self.settings.outbound)
         for result in self.engine.convert(message):
-            for one in router.version(message, change(result), source):
+            if one := router.version(message, change(result), source):
                 arrival = Record(
                     source, 1_772_640_000_000, one.key, one.value, [*one.headers, *headers]
                 )

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from filelock import FileLock
 from platformdirs import user_cache_path
 
 from radsect.errors import SetupError
@@ -47,7 +48,8 @@ def classpath(artifacts: Sequence[str]) -> str:
     maven = shutil.which("mvn")
     if not maven:
         raise SetupError(f"Maven (mvn) is missing, and it fetches {artifacts[0]}. {_WAY_OUT}")
-    with tempfile.TemporaryDirectory(dir=cache) as folder:
+    # Two Mavens that fetch one file at once can damage it.
+    with FileLock(cache / "maven.lock"), tempfile.TemporaryDirectory(dir=cache) as folder:
         Path(folder, "pom.xml").write_text(pom)
         arguments = [maven, "--batch-mode", "--quiet", _PLUGIN, "-Dmdep.outputFile=jars"]
         done = subprocess.run(arguments, cwd=folder, capture_output=True, text=True)

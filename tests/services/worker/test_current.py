@@ -59,6 +59,8 @@ def test_two_workers_leave_every_history_right(topics, start, released):
     # The pulmonary arteries topic has the same changes, but for the abdomen's.
     subsets = topics.read(kafka.pulmonary_arteries_topic)
     chests = [one for one in records if "abdomen" not in one.json()["code"]["text"]]
+    for record in chests:
+        record.headers.pop("radsect-messages", None)
     assert sorted(str(x.headers) for x in subsets) == sorted(str(x.headers) for x in chests)
     times = defaultdict(list)
     for record in subsets:

@@ -30,7 +30,8 @@ _WORDS = {
 }
 _PHRASE = re.compile(r"[A-Z][a-z][\w ,-]{8,90}\.?")
 _VERB = re.compile(
-    r"^the\b|\b(?:there|it|this|is|are|was|were|has|have|cannot|may|remains?|shows?)\b", re.IGNORECASE
+    r"^the\b|\b(?:there|it|this|is|are|was|were|has|have|cannot|may|remains?|shows?)\b",
+    re.IGNORECASE,
 )
 
 
