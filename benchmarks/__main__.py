@@ -7,7 +7,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-PARTS = ("peers", "commands", "streaming", "state", "sink", "forwarding", "pages")
+PARTS = ("peers", "commands", "streaming", "archive", "state", "sink", "forwarding", "pages")
 
 if unknown := set(sys.argv[1:]) - set(PARTS):
     sys.exit(f"There is no part {', '.join(unknown)}; choose from {', '.join(PARTS)}.")

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 class Run(NamedTuple):
     seconds: float
+    cpu_seconds: float
     peak_mb: float
     output: bytes
 
@@ -25,7 +26,8 @@ def measure(line, keep_output=False):
         errors.seek(0)
         if status:
             raise RuntimeError(f"{line[:4]} failed:\n{errors.read().decode()[-2000:]}")
-        return Run(seconds, usage.ru_maxrss * 1024 / 1e6, output.read())
+        cpu_seconds = usage.ru_utime + usage.ru_stime
+        return Run(seconds, cpu_seconds, usage.ru_maxrss * 1024 / 1e6, output.read())
 
 
 def table(title, header, rows):

@@ -13,7 +13,8 @@ from radsect.text import headings
 # A message that has this share of the standing findings is the report again.
 _REPEATED_SHARE = 0.4
 _PROMISES_REPORT = re.compile(
-    r"\b(?:pending|to follow|will follow|in progress|await\w+|not yet|to be (?:dictated|reported))\b",
+    r"\b(?:pending|to follow|will follow|in progress|await\w+|not yet"
+    r"|to be (?:dictated|reported))\b",
     re.IGNORECASE,
 )
 _LONGEST_PROMISE = 60

@@ -140,10 +140,8 @@ def _backed_up(outline: Outline, guessed: Sequence[Role]) -> list[Role]:
             if is_left_out and _TELLS_RESULT.search(outline.pieces[number].text):
                 roles[number] = Role.NOTE
         elif under is Part.IMPRESSION and role in (Role.IMPRESSION, Role.NOTE):
-            if any(
-                [names_further_findings(outline.pieces[at].text) for at in outline.labels[number]]
-            ):
-                roles[number] = Role.FINDINGS
+            labels = [outline.pieces[at].text for at in outline.labels[number]]
+            roles[number] = Role.FINDINGS if any(map(names_further_findings, labels)) else role
     return roles
 
 

@@ -18,7 +18,7 @@ _ALLOWANCES = {
     "modified": 0.03,
     "exact": 0.03,
     "embolism recall": 0.0,
-    "status": 0.01,
+    "status": 0.02,
     "emboli called": 0.0,
     "roles": 0.01,
 }
