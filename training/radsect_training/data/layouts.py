@@ -140,7 +140,7 @@ class Composer:
             if said := own[role] or self._borrowed(role, chance, rng):
                 body += style.part(said, role, is_headed=rng.random() < 0.35)
         if told := notes.told([*impression, *own[Role.FINDINGS]], rng):
-            is_above = rng.random() < 0.4
+            is_above = rng.random() < 0.4 and bool(body)
             note = style.lines(told)
             body = [*note, body[0]._replace(breaks=2), *body[1:]] if is_above else [*body, *note]
         body += style.lines(own[Role.FURNITURE] or self._borrowed(Role.FURNITURE, 0.3, rng))
