@@ -208,7 +208,26 @@ def test_a_word_means_what_it_does_in_the_exams_region(read):
         section(read(text, f4="^CT head"), "ventricles-extra-axial")
         == "The ventricles are enlarged."
     )
-    assert section(read(text), "cardiovascular") == "The ventricles are enlarged."
+    chest = read("FINDINGS:\nThe lungs are clear.\nThe ventricles are enlarged.")
+    assert section(chest, "cardiovascular") == "The ventricles are enlarged."
+
+
+@pytest.mark.parametrize("title", ["Portable chest radiograph:", "CXR, PA and lateral views:"])
+def test_a_finding_on_the_line_of_the_exams_name_is_filed(read, title):
+    result = read(f"{title} The lungs are hyperinflated. No pleural effusion.", f4="^XR chest")
+    assert "The lungs are hyperinflated." in section(result, "lungs-airways")
+
+
+def test_what_a_comparison_quotes_above_the_findings_is_not_todays(read):
+    quoted = "COMPARISON: The CT of March was read as:\nLarge left effusion. Dilated heart."
+    result = read(f"{quoted}\n\nFINDINGS:\n{REST}")
+    assert "\n".join(one.text for one in result.sentences) == REST
+
+
+def test_an_addendum_that_recalls_the_corrected_denial_clears_no_embolus(read):
+    told = "ADDENDUM: The ward now knows that the original report stated no pulmonary embolism."
+    text = f"FINDINGS:\nNo pulmonary embolism.\n\nADDENDUM: {CLOT}\n\n{told}"
+    assert read(text).embolism == "present"
 
 
 #: A label or lead-in, and what stands under it.

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from radsect.current.blocks import Block
 from radsect.current.versions import has_heading, report_of, words, words_of
+from radsect.model import embolism
 from radsect.report import Part
-from radsect.sections import OTHER
-from radsect.sentence import Role, Sentence
+from radsect.sentence import Assertion, Role, Sentence
 from radsect.text import headings
 
 # A message that has this share of the standing findings is the report again.
@@ -17,7 +17,7 @@ _PROMISES_REPORT = re.compile(
     r"|to be (?:dictated|reported))\b",
     re.IGNORECASE,
 )
-_LONGEST_PROMISE = 60
+_MOST_WORDS_OF_PROMISE = 5
 
 
 def is_placeholder(later: Block) -> bool:
@@ -27,7 +27,8 @@ def is_placeholder(later: Block) -> bool:
 
 
 def _only_promises(one: Sentence) -> bool:
-    is_bare = one.sections == (OTHER,) and len(one.text) < _LONGEST_PROMISE
+    is_short = len(one.text.split()) <= _MOST_WORDS_OF_PROMISE
+    is_bare = is_short and embolism.asserted(one) is Assertion.NOTHING
     return is_bare and _PROMISES_REPORT.search(one.text) is not None
 
 

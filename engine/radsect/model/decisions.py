@@ -27,6 +27,11 @@ _SAYS_NONE = np.isin(
 _KEEPS_FINDING = 0.3
 # The text must be this plain to overrule a code, or to keep a report from being sectioned.
 _PLAINLY = 0.97
+# Less is needed with a finding that no exam of a neighbouring region could show.
+_WITH_TELLTALE = 0.6
+_TELLTALES = {Region.ABDOMEN: FINE.index("pelvic-organs"), Region.HEAD: FINE.index("brain")}
+# An exam that does not cover the head shows the heart's ventricles, and hardly ever the brain's.
+_VENTRICLES, _HARDLY_EVER = FINE.index("ventricles-extra-axial"), 6.0
 
 
 class Filing(NamedTuple):
@@ -102,10 +107,17 @@ class Seen(NamedTuple):
         return exam._replace(modality=Modality.RADIOGRAPH if is_radiograph else Modality.CT)
 
 
-def seen(reports: Floats) -> list[Seen]:
+def seen(reports: Floats, pieces: Floats, lengths: Sequence[int]) -> list[Seen]:
+    """`lengths` says how many of the pieces each report has."""
     kinds = softmax(reports[:, columns.KIND]).tolist()
-    covers = sigmoid(reports[:, columns.COVERS]).tolist()
-    return [Seen(*kind, cover) for kind, cover in zip(kinds, covers, strict=True)]  # type: ignore[call-arg]
+    covers = sigmoid(reports[:, columns.COVERS])
+    is_finding = pieces[:, columns.ROLE].argmax(axis=1) == 0
+    leaders = np.where(is_finding, pieces[:, columns.FIRST].argmax(axis=1), -1)
+    owners = np.repeat(np.arange(len(lengths)), lengths)
+    for region, section in _TELLTALES.items():
+        rows, column = owners[leaders == section], columns.REGIONS.index(region)
+        covers[rows[covers[rows, column] > _WITH_TELLTALE], column] = 1
+    return [Seen(*kind, own) for kind, own in zip(kinds, covers.tolist(), strict=True)]  # type: ignore[call-arg]
 
 
 @cache
@@ -121,6 +133,8 @@ def collapsed(pieces: Floats, covered: Region) -> tuple[Floats, Floats]:
     """The scores for coming first, and for membership, in the sections of `sections.of_exam`."""
     order, starts = _collapsing(covered)
     first = pieces[:, columns.FIRST][:, order]
+    if not covered & Region.HEAD:
+        first[:, order == _VENTRICLES] -= _HARDLY_EVER
     odds = np.exp(first - first.max(axis=1, keepdims=True))
     member = np.maximum.reduceat(pieces[:, columns.MEMBER][:, order], starts, axis=1)
     return np.log(np.add.reduceat(odds, starts, axis=1) + 1e-30), member

@@ -15,7 +15,7 @@ from radsect.model.decisions import Filing
 from radsect.model.network import Networks, Scores
 from radsect.report import Part, Reading, Report, Review
 from radsect.sections import BODY, OTHER, PULMONARY_ARTERIES, Region
-from radsect.sentence import Flag, Role, Sentence
+from radsect.sentence import Assertion, Flag, Role, Sentence
 from radsect.text import furniture, outline
 from radsect.text.headings import Headings
 from radsect.text.labels import Labeller
@@ -83,9 +83,9 @@ class Reader:
     def _read(self, drafts: list[_Draft], headings: Headings) -> Iterator[Read]:
         coded = [draft.report.exam for draft in drafts]
         scores = self._networks.score([draft.shape for draft in drafts], coded)
-        seen = decisions.seen(scores.reports)
-        exams = [one.exam(exam) for one, exam in zip(seen, coded, strict=True)]
         lengths = [len(draft.shape.pieces) for draft in drafts]
+        seen = decisions.seen(scores.reports, scores.pieces, lengths)
+        exams = [one.exam(exam) for one, exam in zip(seen, coded, strict=True)]
         guessed, said_now = decisions.roles(scores.pieces)
         filings = self._file(scores, exams, lengths)
         assertions = self._assertions(scores)
@@ -170,6 +170,8 @@ class Reader:
             filed, confidence, flags = filings[number]
             # What an earlier study showed says nothing about this one.
             chances = _NO_ASSERTIONS if own_role in _EARLIER else assertions[number]
+            if role is Role.ADDENDUM and chances and _only_recalls(piece, chances):
+                chances = _NO_ASSERTIONS
             if is_remark and not (chances and chances[0] < 0.5):
                 filed, flags, chances = (OTHER,), (), _NO_ASSERTIONS
             elif is_remark:
@@ -208,3 +210,8 @@ class Reader:
             return filed, flags
         doubted = (Flag.LOW_CONFIDENCE, Flag.POSSIBLE_EMBOLISM, *flags[1:])
         return (*filed, PULMONARY_ARTERIES), flags if asserts else doubted
+
+
+def _only_recalls(piece: Piece, chances: tuple[float, ...]) -> bool:
+    denies = columns.ASSERTIONS[chances.index(max(chances))] is Assertion.ABSENT
+    return denies and roles.recalls_denial(piece.text)

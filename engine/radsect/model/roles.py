@@ -51,6 +51,12 @@ _INTRODUCES_QUOTATION = re.compile(
     r"|quot\w+|copied|reference|supersed\w+|compar\w+|report\w*|read|ago|(?:19|20)\d\d)\b|\d/\d",
     re.IGNORECASE,
 )
+_RECALLS_DENIAL = re.compile(
+    r"\b(?:initial|original|preliminary|earlier|prior|previous)"
+    r" (?:report|read|result|interpretation)"
+    r" (?:of|stat\w+|said|saying|read|was) \W?(?:that )?(?:there (?:is|was) )?(?:no|negative)\b",
+    re.IGNORECASE,
+)
 _TELLS_RESULT = re.compile(
     r"\b(?:informed|notified|communicated|relayed|conveyed|(?:discussed|phoned|called) (?:with|to)"
     r"|(?:critical|urgent|unexpected) (?:result|finding|value)s?)\b",
@@ -126,6 +132,7 @@ def _backed_up(outline: Outline, guessed: Sequence[Role]) -> list[Role]:
     """The model's roles, but for those that would leave text out against the words around it."""
     roles = list(guessed)
     is_introduced = False
+    findings = [number for number, under in enumerate(outline.under) if under is Part.FINDINGS]
     for number, role in enumerate(guessed):
         under = outline.under[number]
         if role is Role.QUOTED:
@@ -139,10 +146,19 @@ def _backed_up(outline: Outline, guessed: Sequence[Role]) -> list[Role]:
             is_left_out = role in (Role.HISTORY, Role.FURNITURE) or roles[number] is not role
             if is_left_out and _TELLS_RESULT.search(outline.pieces[number].text):
                 roles[number] = Role.NOTE
+        elif under is Part.COMPARISON and role is Role.FINDINGS:
+            # Above today's findings, what a comparison leads into is the earlier report.
+            is_led = any([outline.pieces[at].part is Part.LEAD_IN for at in outline.labels[number]])
+            roles[number] = Role.QUOTED if is_led and findings and number < findings[0] else role
         elif under is Part.IMPRESSION and role in (Role.IMPRESSION, Role.NOTE):
             labels = [outline.pieces[at].text for at in outline.labels[number]]
             roles[number] = Role.FINDINGS if any(map(names_further_findings, labels)) else role
     return roles
+
+
+def recalls_denial(text: str) -> bool:
+    """Whether an addendum only repeats the denial that is being corrected."""
+    return _RECALLS_DENIAL.search(text) is not None
 
 
 def _introduces_quotation(outline: Outline, number: int) -> bool:
@@ -170,7 +186,9 @@ def _opens_block(outline: Outline, number: int) -> bool:
 def _is_lone_sentence(outline: Outline, guessed: Sequence[Role], number: int) -> bool:
     """Whether a quotation is one sentence beside findings, with no label to introduce it."""
     beside = [*guessed[max(0, number - 1) : number], *guessed[number + 1 : number + 2]]
-    has_label = outline.labels[number] or ":" in outline.pieces[number].text
+    labels = [outline.pieces[at].text for at in outline.labels[number]]
+    labels.append(outline.pieces[number].text.rpartition(":")[0])
+    has_label = any(map(_INTRODUCES_QUOTATION.search, labels))
     return Role.FINDINGS in beside and Role.QUOTED not in beside and not has_label
 
 

@@ -38,6 +38,8 @@ _FURTHER = _words(
 _ANATOMY = sections.HEADING_WORDS - {"the", "lower", "upper", "below", "chest", "thorax", "extra"}
 _ANATOMY |= _words("vessel tree parts extrathoracic extrapulmonary nonvascular")
 _EXAM_NAME = _words("ct cta ctpa hrct msct chest thorax thoracic angiogram angiography scan")
+_EXAM_NAME |= _words("cxr ray xray radiograph radiographs radiography")
+_VIEW = _words("x pa ap lateral frontal view views projection portable supine erect upright")
 _VERSION = _words("final preliminary original radiology end")
 _FILLER = _words(
     "and or of the for from in with without to on at data details information info statement "
@@ -51,7 +53,7 @@ _FILLER = _words(
 )
 _HEADING_WORDS = frozenset().union(
     *(_FINDINGS, _IMPRESSION, _DIAGNOSIS, _HISTORY, _TECHNIQUE, _COMPARISON),
-    *(_FURTHER, _ANATOMY, _EXAM_NAME, _VERSION, _FILLER),
+    *(_FURTHER, _ANATOMY, _EXAM_NAME, _VIEW, _VERSION, _FILLER),
 )
 _OFTEN_MISSPELT = "findings impression conclusion indication technique comparison addendum".split()
 
