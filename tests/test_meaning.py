@@ -35,6 +35,7 @@ def section(result, slug="pulmonary-arteries"):
         "\n\f",
         "\nPg. 1 of 2\n==========\nRiverside Imaging    Tel 555-0100\n==========\n",
         "\n\n- 1 -\n\n",
+        "\n\nContd..2\nLAKE VIEW SCAN CENTRE\nReg: 40021     Page No. 2\n\n",
         "\n(continued)\n-----------------\nPatient: ROE, SAM   MRN: 40021   DOB: 01/02/1950\n\n",
         "\n\nRIVERSIDE GENERAL - RADIOLOGY     01/02/2026\nROE, SAM     UNIT 40021\n\n",
         "\n\nRiverside General Hospital\nDepartment of Radiology\nPage 2 of 2\n\n",
@@ -149,7 +150,7 @@ def test_dictation_without_punctuation_is_cut_into_statements(read):
     assert section(result, "cardiovascular") == "the heart is enlarged"
 
 
-@pytest.mark.parametrize("end", ["In the right lower lobe there is no", "IMPRESSION:"])
+@pytest.mark.parametrize("end", ["In the right lower lobe there is no", "IMPRESSION:", "It is c"])
 def test_text_that_stops_short_is_flagged(read, end):
     assert "cut-off" in read(f"FINDINGS:\n{REST}\n{end}").review
 
@@ -222,6 +223,18 @@ def test_what_a_comparison_quotes_above_the_findings_is_not_todays(read):
     quoted = "COMPARISON: The CT of March was read as:\nLarge left effusion. Dilated heart."
     result = read(f"{quoted}\n\nFINDINGS:\n{REST}")
     assert "\n".join(one.text for one in result.sentences) == REST
+
+
+def test_a_heading_inside_quotation_marks_is_the_earlier_reports(read):
+    quoted = f'COMPARISON: March, reported as: "{CLOT} IMPRESSION: Acute embolism."'
+    result = read(f"{quoted}\n\nFINDINGS:\nNo pulmonary embolism.")
+    assert (result.embolism, result.conclusion) == ("absent", "")
+
+
+def test_an_answer_stays_with_the_question_on_the_line_above(read):
+    result = read("FINDINGS:\nPneumothorax?\nLeft.\nEmphysema?\nNil.")
+    assert section(result, "pleura") == "Pneumothorax? Left."
+    assert section(result, "lungs-airways") == "Emphysema? Nil."
 
 
 def test_an_addendum_that_recalls_the_corrected_denial_clears_no_embolus(read):

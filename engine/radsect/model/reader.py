@@ -9,7 +9,7 @@ import numpy as np
 from radsect import sections
 from radsect.errors import Rejection
 from radsect.exam import Exam
-from radsect.model import bundle, columns, decisions, format_1, roles
+from radsect.model import bundle, columns, decisions, format_1, roles, wording
 from radsect.model.bundle import Bundle
 from radsect.model.decisions import Filing
 from radsect.model.network import Networks, Scores
@@ -214,4 +214,4 @@ class Reader:
 
 def _only_recalls(piece: Piece, chances: tuple[float, ...]) -> bool:
     denies = columns.ASSERTIONS[chances.index(max(chances))] is Assertion.ABSENT
-    return denies and roles.recalls_denial(piece.text)
+    return denies and wording.recalls_denial(piece.text)

@@ -1,18 +1,19 @@
 """The roles that stand, once the model has spoken.
 
-The model's word is taken, with two limits. A site's own heading, an addendum's heading, and OBX-3
-for history or an addendum, are binding. And text under a findings or impression heading leaves the
-output only as furniture or a quoted report, and then with a review reason unless it is plain.
+The model's word is taken, once `wording` has checked it, with two limits. A site's own heading, an
+addendum's heading, and OBX-3 for history or an addendum, are binding. And text under a findings or
+impression heading leaves the output only as furniture or a quoted report, and then with a review
+reason unless it is plain.
 """
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from radsect.model import wording
 from radsect.report import Part
 from radsect.sentence import Passage, Role
 from radsect.text import furniture
-from radsect.text.headings import Headings, names_further_findings
+from radsect.text.headings import Headings
 from radsect.text.lines import NEVER_LAST
 from radsect.text.outline import Outline
 from radsect.text.sentences import Piece
@@ -44,24 +45,6 @@ _DOUBTFUL = 0.15
 _SURELY_NOT = 0.05
 _MOST_LEADING_REMARKS = 2
 _FEWEST_WORDS_OF_PROSE = 6
-_INTRODUCES_QUOTATION = re.compile(
-    r"\b(?:prior|previous\w*|earlier|former|old|last|known|past|history"
-    r"|outside|external|original\w*|initial\w*"
-    r"|prelim\w*|provisional|wet|draft|resident|registrar|overnight|on.call|tele\w+|after.hours"
-    r"|quot\w+|copied|reference|supersed\w+|compar\w+|report\w*|read|ago|(?:19|20)\d\d)\b|\d/\d",
-    re.IGNORECASE,
-)
-_RECALLS_DENIAL = re.compile(
-    r"\b(?:initial|original|preliminary|earlier|prior|previous)"
-    r" (?:report|read|result|interpretation)"
-    r" (?:of|stat\w+|said|saying|read|was) \W?(?:that )?(?:there (?:is|was) )?(?:no|negative)\b",
-    re.IGNORECASE,
-)
-_TELLS_RESULT = re.compile(
-    r"\b(?:informed|notified|communicated|relayed|conveyed|(?:discussed|phoned|called) (?:with|to)"
-    r"|(?:critical|urgent|unexpected) (?:result|finding|value)s?)\b",
-    re.IGNORECASE,
-)
 
 
 class Placed(NamedTuple):
@@ -86,7 +69,7 @@ def place(
     if Role.QUOTED in guessed and not any(role in guessed for role in _SAID_NOW):
         # With nothing of today's beside it, a preliminary read is the report itself.
         guessed = [Role.FINDINGS if role is Role.QUOTED else role for role in guessed]
-    guessed = _backed_up(outline, guessed)
+    guessed = wording.corrected(outline, guessed)
     bound = _bound_roles(outline.pieces, guessed, headings)
     placed: list[Placed] = []
     in_doubt = False
@@ -128,44 +111,6 @@ def place(
     return Placing(placed, in_doubt)
 
 
-def _backed_up(outline: Outline, guessed: Sequence[Role]) -> list[Role]:
-    """The model's roles, but for those that would leave text out against the words around it."""
-    roles = list(guessed)
-    is_introduced = False
-    findings = [number for number, under in enumerate(outline.under) if under is Part.FINDINGS]
-    for number, role in enumerate(guessed):
-        under = outline.under[number]
-        if role is Role.QUOTED:
-            # A second "FINDINGS" can be another region's, so a quotation needs an introduction.
-            is_introduced = is_introduced or _introduces_quotation(outline, number)
-            if not is_introduced:
-                roles[number] = _ROLE_OF.get(under, Role.FINDINGS)
-        elif role in _SAID_NOW and not outline.pieces[number].part:
-            is_introduced = False
-        if under is Part.BODY and role not in _SAID_NOW:
-            is_left_out = role in (Role.HISTORY, Role.FURNITURE) or roles[number] is not role
-            if is_left_out and _TELLS_RESULT.search(outline.pieces[number].text):
-                roles[number] = Role.NOTE
-        elif under is Part.COMPARISON and role is Role.FINDINGS:
-            # Above today's findings, what a comparison leads into is the earlier report.
-            is_led = any([outline.pieces[at].part is Part.LEAD_IN for at in outline.labels[number]])
-            roles[number] = Role.QUOTED if is_led and findings and number < findings[0] else role
-        elif under is Part.IMPRESSION and role in (Role.IMPRESSION, Role.NOTE):
-            labels = [outline.pieces[at].text for at in outline.labels[number]]
-            roles[number] = Role.FINDINGS if any(map(names_further_findings, labels)) else role
-    return roles
-
-
-def recalls_denial(text: str) -> bool:
-    """Whether an addendum only repeats the denial that is being corrected."""
-    return _RECALLS_DENIAL.search(text) is not None
-
-
-def _introduces_quotation(outline: Outline, number: int) -> bool:
-    nearby = outline.pieces[max(0, number - 3) : number + 2]
-    return any([_INTRODUCES_QUOTATION.search(piece.text) for piece in nearby])
-
-
 def _as_it_is(role: Role, is_under_impression: bool) -> Placed:
     if role in (Role.HISTORY, Role.COMPARISON, Role.QUOTED, Role.FURNITURE):
         return Placed(role, None)
@@ -188,7 +133,7 @@ def _is_lone_sentence(outline: Outline, guessed: Sequence[Role], number: int) ->
     beside = [*guessed[max(0, number - 1) : number], *guessed[number + 1 : number + 2]]
     labels = [outline.pieces[at].text for at in outline.labels[number]]
     labels.append(outline.pieces[number].text.rpartition(":")[0])
-    has_label = any(map(_INTRODUCES_QUOTATION.search, labels))
+    has_label = any(map(wording.introduces_quotation, labels))
     return Role.FINDINGS in beside and Role.QUOTED not in beside and not has_label
 
 

@@ -18,7 +18,7 @@ _BOX = re.compile(f"({_EMPTY_BOX})|{_TICKED_BOX}")
 _TICKED_LINE = re.compile(r"(?<!\S)_++[xX]_++(?!\S)")
 _LINE_BOX = re.compile(rf"((?<!\S)_{{2,6}}+(?!\S))|{_TICKED_LINE.pattern}")
 _PAGE_LINE = re.compile(
-    r"\W*(?:\(?cont(?:inued|'?d)\b[\w ]{0,20}|(?:page|pg)[.:]? ?\d+(?: ?(?:of|/) ?\d+)?)\W*"
+    r"\W*(?:\(?cont(?:inued|'?d)\b[\w .]{0,20}|(?:page|pg)[.:]? ?\d+(?: ?(?:of|/) ?\d+)?)\W*"
     r"|\s*- ?\d+ ?-\s*",
     re.IGNORECASE,
 )
@@ -27,6 +27,7 @@ _PAGE_WORDS = (
     "pg",
     "1 -\n",
     "cont'd",
+    "contd",
     "continued",
     "printed",
     "name:",
@@ -38,13 +39,18 @@ _PAGE_WORDS = (
     "\f",
 )
 _PAGE_SIGN = re.compile(
-    r"\b(?:page|pg)[.:]? ?\d|- \d -|\(cont|\b(?:printed|mrn|dob|of birth|accession)\b"
-    r"|(?:name|patient):|\f",
+    r"\b(?:page|pg)(?: no)?[.:]? ?\d|- \d -|\(cont|\bcontd"
+    r"|\b(?:printed|mrn|dob|of birth|accession)\b|(?:name|patient):|\f",
     re.IGNORECASE,
 )
 # Whatever follows may be a banner, even with none of those words.
 _BREAKS_OFF = re.compile(
     r"\n(?i:(?<=\bno\n)|(?<=\bnot\n)|(?<=\ba\n)|(?<=\bof\n)|(?<=\bor\n))[ ]*\n"
+)
+# A paragraph between the two halves of a sentence. In capitals, only the words can show those.
+_INTERRUPTION = re.compile(r"[a-z,] *+\n\n++((?: *+[^\sa-z].{0,120}\n){1,6})\n++(?=[a-z]{2})")
+_INTERRUPTION_IN_CAPITALS = re.compile(
+    r" (?:(?:IS|ARE) NOT?|ANY|OF|OR|THE|WITHOUT) *+\n\n++((?:.{1,120}\n){1,6})\n"
 )
 _BANNER_REACH = 8
 _PLAIN = re.compile(
@@ -81,6 +87,7 @@ def by_rule(text: str) -> list[Span]:
         spans += [span for start, line in _lines(text) for span in _boxes(start, line, _LINE_BOX)]
     if _may_be_paged(text):
         spans += [(at, at + len(line)) for at, line in _lines(text) if _PAGE_LINE.fullmatch(line)]
+        spans += _interruptions(text)
     return spans
 
 
@@ -94,6 +101,15 @@ def near_page_breaks(text: str) -> list[Span]:
         if _PAGE_SIGN.search(text, max(0, start - 2), end) or _BREAKS_OFF.match(text, end):
             near.update(range(number - _BANNER_REACH, number + _BANNER_REACH + 1))
     return [span for number, span in enumerate(lines) if number in near]
+
+
+def _interruptions(text: str) -> Iterator[Span]:
+    """Paragraphs in the middle of a sentence that hold no sentence, and end as a banner does."""
+    for form in (_INTERRUPTION, _INTERRUPTION_IN_CAPITALS):
+        for found in form.finditer(text):
+            has_sentence = re.search(r"[A-Za-z]{3}[.:] *\n", found[1])
+            if _PAGE_SIGN.search(found[1].splitlines()[-1]) and not has_sentence:
+                yield found.span(1)
 
 
 def _may_be_paged(text: str) -> bool:

@@ -71,6 +71,11 @@ def unwrapped(text: str, headings: Headings) -> str:
     return "".join([line + after for line, after in zip(raw, breaks, strict=True)])
 
 
+def is_one_word(text: str) -> bool:
+    """After a question, such a text is its answer."""
+    return text.removesuffix(".").isalpha()
+
+
 class _Page:
     """A text's lines, without the empty ones."""
 
@@ -88,6 +93,8 @@ class _Page:
     def goes_on(self, at: int, is_paragraph: bool) -> bool:
         """Whether the next line continues this one."""
         line, following = self._lines[at : at + 2]
+        if line[-1] == "?" and not is_paragraph and is_one_word(following):
+            return not self._starts_afresh(following)
         if line[-1] in _STOPS:
             # The sentence ends either way. This only tells how far the label of its line reaches.
             is_wrap = self._is_wrapped and not is_paragraph and self._is_full(line, following)

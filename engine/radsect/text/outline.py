@@ -37,7 +37,9 @@ class Outline(NamedTuple):
         if last.part:
             return last.part is Part.IMPRESSION and bool(last.text)
         words = last.text.rpartition(":")[2].lower().split()
-        return len(words) > 1 and (words[-1] in lines.NEVER_LAST or last.text[-1] == ",")
+        ends_in_letter = last.text[-2:-1] == " " and last.text[-1].islower()  # "suspicious f"
+        is_open = ends_in_letter or last.text[-1] == ","
+        return len(words) > 1 and (words[-1] in lines.NEVER_LAST or is_open)
 
 
 def of(report: Report, headings: Headings, banners: Iterable[Span] = ()) -> Outline:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from radsect import limits
 from radsect.report import Part
 from radsect.text.headings import Headings
-from radsect.text.lines import LIST_MARKER, NEVER_LAST
+from radsect.text.lines import LIST_MARKER, NEVER_LAST, is_one_word
 
 
 class Piece(NamedTuple):
@@ -140,6 +140,8 @@ def _continues(before: Piece, marker: str, words: str) -> bool:
     if before.text[-1] in ":*":
         # A label that is no heading stays in its sentence: "Pulmonary embolism: none."
         return not (marker and _announces_list(before))
+    if before.text[-1] == "?" and not marker and is_one_word(words.rstrip()):
+        return True
     if before.marker[:1].isdigit() and _ENDS_IN_ITEM_NUMBER.search(before.text[-3:]):
         return True  # A list that has lost its line breaks: "1. embolus 2. effusion".
     if marker or _OPENER.match(words):
