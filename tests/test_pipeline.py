@@ -139,11 +139,11 @@ def test_addendum_reaches_pulmonary_arteries_and_leads_the_conclusion(section, l
 @pytest.mark.parametrize("heading", ["", "FINDINGS:", "IMPRESSION:"])
 @pytest.mark.parametrize("position", range(3))
 def test_obx_suffixes_outrank_headings_inside_an_addendum(section, heading, position):
-    lines = [obx(LIVER, code="&GDT"), obx("Normal.", code="&IMP")]
+    lines = [obx(LIVER, code="&GDT"), obx("Hepatic steatosis.", code="&IMP")]
     lines.insert(position, obx(f"{heading}~{CLOT}", code="&ADT"))
     result = section(message(msh(), pid(), obr(), *lines))
     assert {s.text: s.flags for s in result.sentences} == {CLOT: ("addendum",), LIVER: ()}
-    assert result.conclusion == f"Addendum: {CLOT}\n\nNormal."
+    assert result.conclusion == f"Addendum: {CLOT}\n\nHepatic steatosis."
 
 
 def test_an_obx_coded_as_history_is_history_throughout(section):

@@ -54,6 +54,7 @@ BAD = [
     message(msh(f9=f"{NAME}^{WORD}"), PID),
     message(msh(f7=NAME), PID, obr(f3=ACCESSION, f7=NAME, f25=NAME), *lines(TEXT, status=NAME)),
     message(msh(), PID, obr(f3=ACCESSION, f4=NAME, f24=NAME), *lines(TEXT, kind=NAME)),
+    message(msh(), PID, obr(f3=ACCESSION, f4=NAME, f24=NAME)),
 ]
 
 

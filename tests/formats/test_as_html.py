@@ -72,8 +72,8 @@ def test_markup_in_any_field_stays_text(engine):
 
 
 def test_pulmonary_arteries_come_first_even_when_the_report_is_silent(engine):
-    shown = page(engine, "FINDINGS: The liver is fatty.")
-    assert re.findall(r"<h4>.*?([\w ]+)</h4>", shown) == ["Pulmonary arteries", "Upper abdomen"]
+    shown = page(engine, "FINDINGS: There is a small left pneumothorax.")
+    assert re.findall(r"<h4>.*?([\w ]+)</h4>", shown) == ["Pulmonary arteries", "Pleura"]
     assert SILENCE in shown
 
 
