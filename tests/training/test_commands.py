@@ -123,6 +123,7 @@ def test_export_refuses_a_model_that_loses_embolism_recall(tmp_path):
     assert b"WORSE emboli called" in done.stdout
 
 
+@pytest.mark.slow
 def test_train_refuses_reports_without_headings(tmp_path):
     (tmp_path / "prose.txt").write_text("No embolus. The lungs are clear.")
     done = running.run("train", tmp_path / "prose.txt", "--out", tmp_path / "out")
@@ -161,6 +162,7 @@ def test_evaluate_names_the_line_of_a_bad_label(tmp_path):
     assert b"line 2: sentences.0.sections" in done.stderr
 
 
+@pytest.mark.slow
 def test_the_corpus_check_finds_a_reworded_copy_and_nothing_else(tmp_path):
     own = next(
         x for r in voices.read("chest/us-academic") for x in r.labels if x.text.count(" ") > 20

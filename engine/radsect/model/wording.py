@@ -37,6 +37,8 @@ def corrected(outline: Outline, guessed: Sequence[Role]) -> list[Role]:
         _keep_what_nothing_introduces(outline, roles)
     if Part.COMPARISON in outline.under:
         _quote_what_a_comparison_gives(outline, roles)
+    if Part.ADDENDUM in outline.under:
+        _trust_marked_addenda(outline, roles)
     for number, under in enumerate(outline.under):
         role = guessed[number]
         if under is Part.BODY and role in (Role.HISTORY, Role.FURNITURE, Role.QUOTED):
@@ -70,6 +72,14 @@ def _keep_what_nothing_introduces(outline: Outline, roles: list[Role]) -> None:
                 roles[number] = _todays_role(outline.under[number])
         elif role in _SAID_NOW and not outline.pieces[number].part:
             is_introduced = False
+
+
+def _trust_marked_addenda(outline: Outline, roles: list[Role]) -> None:
+    """Where OBX-3 names the addendum, the findings and impression beside it are the report's."""
+    if any([piece.part is Part.ADDENDUM and not piece.text for piece in outline.pieces]):
+        for number, under in enumerate(outline.under):
+            if roles[number] is Role.ADDENDUM and under in (Part.FINDINGS, Part.IMPRESSION):
+                roles[number] = _todays_role(under)
 
 
 def _todays_role(under: Part) -> Role:
