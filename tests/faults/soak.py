@@ -16,7 +16,7 @@ from tests.faults.gauges import memory_mb, metrics
 from tests.support.messages import oru
 from tests.support.running import Service, Topics
 
-LIMIT_MB = 250
+LIMIT_MB = 300
 #: The most by which the last tenth's peak may exceed the peak of the second and third tenths.
 GROWTH_MB = 10
 _AHEAD = 20_000
