@@ -15,27 +15,27 @@ from tests.support.running import RADSECT
 def run(folder):
     runs.table("Commands", ["command", "reports", "seconds", "reports/s", "peak MB"], _rows(folder))
     runs.table(
-        "Two jobs", ["one job, seconds", "two jobs, seconds", "gain"], _jobs(folder / "100000.hl7")
+        "Two jobs", ["one job, seconds", "two jobs, seconds", "gain"], _jobs(folder / "30000.hl7")
     )
 
 
 def _jobs(path):
     """In turns, because a shared machine's speed drifts."""
-    for _ in range(5):
+    for _ in range(3):
         one, two = (runs.measure([*RADSECT, "convert", "--jobs", n, path]).seconds for n in (1, 2))
         yield one, two, one / two
 
 
 def _rows(folder):
-    one, thousand, many = (feed.write(folder / f"{n}.hl7", n) for n in (1, 1000, 100_000))
-    long = feed.write(folder / "long.hl7", 10_000, length=10)
+    one, thousand, many = (feed.write(folder / f"{n}.hl7", n) for n in (1, 1000, 30_000))
+    long = feed.write(folder / "long.hl7", 3000, length=10)
     yield _row("`--help`", 0, "--help", repeats=7)
     yield _row("`convert`", 1, "convert", one, repeats=5)
     yield _row("`convert`", 1000, "convert", thousand, repeats=3)
     for form in get_args(FormatName):
-        yield _row(f"`convert --to {form}`", 100_000, "convert", "--to", form, many)
-    yield _row("`convert`, ten times as long", 10_000, "convert", long)
-    yield _row("`convert`, CSV", 100_000, "convert", _csv(folder / "a.csv", feed.texts(100_000)))
+        yield _row(f"`convert --to {form}`", 30_000, "convert", "--to", form, many)
+    yield _row("`convert`, ten times as long", 3000, "convert", long)
+    yield _row("`convert`, CSV", 30_000, "convert", _csv(folder / "a.csv", feed.texts(30_000)))
     headed = _csv(folder / "headed.csv", itertools.islice(_headed_texts(), 500))
     yield _row("`train`", 500, "train", headed, "--out", folder / "candidate")
 
