@@ -53,7 +53,7 @@ def run(topics, worker, reports):
 @click.option("--reports", default=1_000_000, show_default=True)
 @click.option("--model", help="A bundle, in place of the shipped one.")
 def soak(reports, model):
-    """Fails if the worker's memory passes 250 MB, or keeps growing."""
+    """Fails if the worker's memory passes 300 MB, or keeps growing."""
     broker.exit_on_sigterm()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
