@@ -33,6 +33,7 @@ _SCHEMA = """
         offset INTEGER PRIMARY KEY, family INTEGER, is_arrival, timestamp, key, headers, value
     );
     CREATE INDEX IF NOT EXISTS by_family ON records (family);
+    CREATE INDEX IF NOT EXISTS arrivals ON records (offset) WHERE is_arrival;
     CREATE TABLE IF NOT EXISTS progress (read_to, merged_to, current_at);
 """
 _SELECT = "SELECT offset, timestamp, key, headers, value FROM records"
@@ -71,7 +72,9 @@ class Cache:
 
     def arrivals(self, start: int, count: int) -> Iterator[Record]:
         """The versions and erasures from that offset on."""
-        query = f"{_SELECT} WHERE offset >= ? AND is_arrival ORDER BY offset LIMIT ?"
+        # Without the index, each call would pass over every version that was merged at once.
+        arriving = f"{_SELECT} INDEXED BY arrivals WHERE is_arrival"
+        query = f"{arriving} AND offset >= ? ORDER BY offset LIMIT ?"
         return map(self._record, self._database.execute(query, (start, count)))
 
     def has_arrival(self, family_hash: str, start: int) -> bool:
