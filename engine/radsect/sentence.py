@@ -33,6 +33,8 @@ ROLES = {
     Role.ATTESTATION: "An attending's review of the report.",
     Role.FURNITURE: "Signatures, page banners, unticked boxes and deleted lines.",
 }
+#: The roles in which the radiologist says what this exam shows.
+SAID_NOW = (Role.FINDINGS, Role.IMPRESSION, Role.ADDENDUM)
 
 
 class Passage(NamedTuple):

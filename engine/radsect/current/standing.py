@@ -11,10 +11,9 @@ from radsect.current.blocks import Block
 from radsect.current.versions import report_of, said_in, words
 from radsect.model import results
 from radsect.report import REVISED, SIGNED, UNSIGNED, WITHDRAWN, Change, Result, Review, Status
-from radsect.sentence import Role
+from radsect.sentence import SAID_NOW, Role
 
 _RANKS_A_VERSION = 100
-_SAID_NOW = (Role.FINDINGS, Role.IMPRESSION, Role.ADDENDUM)
 
 
 class Effect(StrEnum):
@@ -110,7 +109,7 @@ class Standing:
             return self._replace(block)
         elif part := comparing.only_part(block):
             return self._replace_part(block, self._body, part)
-        if said_in(block.version, *_SAID_NOW) or status in REVISED:
+        if said_in(block.version, *SAID_NOW) or status in REVISED:
             return self._append(block, status)
         self._added.append(block)
         return Effect.NOTED
@@ -154,7 +153,7 @@ class Standing:
     def _append_unsigned(self, block: Block) -> Effect:
         if not block.text.strip():
             return Effect.NOTHING
-        if not said_in(block.version, *_SAID_NOW):
+        if not said_in(block.version, *SAID_NOW):
             self._added.append(block.as_unsigned() if block.claims else block)
             return Effect.NOTED
         if block.with_role(Role.FINDINGS) and block.with_role(Role.IMPRESSION):

@@ -13,9 +13,10 @@ from radsect.model import columns
 from radsect.model.bundle import Thresholds
 from radsect.model.network import Floats
 from radsect.sections import BODY, FINE, Region
-from radsect.sentence import Assertion, Flag, Role
+from radsect.sentence import SAID_NOW, Assertion, Flag, Role
 
-_SAID_NOW = [columns.ROLES.index(role) for role in (Role.FINDINGS, Role.IMPRESSION, Role.ADDENDUM)]
+_SAID_NOW = [columns.ROLES.index(role) for role in SAID_NOW]
+_FINDINGS = columns.ROLES.index(Role.FINDINGS)
 _LEFT_OUT = [
     columns.ROLES.index(role)
     for role in (Role.HISTORY, Role.TECHNIQUE, Role.COMPARISON, Role.FURNITURE)
@@ -54,7 +55,8 @@ def roles(pieces: Floats) -> tuple[list[Role], list[float]]:
     """Each piece's likeliest role, and the chance that it is findings, impression or addendum."""
     chances = softmax(pieces[:, columns.ROLE])
     likeliest = chances.argmax(axis=1)
-    likeliest[np.isin(likeliest, _LEFT_OUT) & (chances[:, 0] > _KEEPS_FINDING)] = 0
+    may_be_finding = chances[:, _FINDINGS] > _KEEPS_FINDING
+    likeliest[np.isin(likeliest, _LEFT_OUT) & may_be_finding] = _FINDINGS
     said_now = chances[:, _SAID_NOW].sum(axis=1)
     return [columns.ROLES[number] for number in likeliest.tolist()], said_now.tolist()
 
@@ -111,7 +113,7 @@ def seen(reports: Floats, pieces: Floats, lengths: Sequence[int]) -> list[Seen]:
     """`lengths` says how many of the pieces each report has."""
     kinds = softmax(reports[:, columns.KIND]).tolist()
     covers = sigmoid(reports[:, columns.COVERS])
-    is_finding = pieces[:, columns.ROLE].argmax(axis=1) == 0
+    is_finding = pieces[:, columns.ROLE].argmax(axis=1) == _FINDINGS
     leaders = np.where(is_finding, pieces[:, columns.FIRST].argmax(axis=1), -1)
     owners = np.repeat(np.arange(len(lengths)), lengths)
     for region, section in _TELLTALES.items():

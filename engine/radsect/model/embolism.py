@@ -58,7 +58,10 @@ class Verdict(NamedTuple):
 
 
 def asserted(sentence: Sentence) -> Assertion:
-    chances = sentence.assertions
+    return likeliest(sentence.assertions)
+
+
+def likeliest(chances: Sequence[float]) -> Assertion:
     return ASSERTIONS[chances.index(max(chances))] if chances else Assertion.NOTHING
 
 

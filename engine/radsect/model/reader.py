@@ -9,7 +9,7 @@ import numpy as np
 from radsect import sections
 from radsect.errors import Rejection
 from radsect.exam import Exam
-from radsect.model import bundle, columns, decisions, format_1, roles, wording
+from radsect.model import bundle, columns, decisions, embolism, format_1, roles, wording
 from radsect.model.bundle import Bundle
 from radsect.model.decisions import Filing
 from radsect.model.network import Networks, Scores
@@ -170,7 +170,7 @@ class Reader:
             filed, confidence, flags = filings[number]
             # What an earlier study showed says nothing about this one.
             chances = _NO_ASSERTIONS if own_role in _EARLIER else assertions[number]
-            if role is Role.ADDENDUM and chances and _only_recalls(piece, chances):
+            if role is Role.ADDENDUM and _only_recalls(piece, chances):
                 chances = _NO_ASSERTIONS
             if is_remark and not (chances and chances[0] < 0.5):
                 filed, flags, chances = (OTHER,), (), _NO_ASSERTIONS
@@ -203,7 +203,7 @@ class Reader:
         self, filed: tuple[str, ...], flags: tuple[str, ...], chances: tuple[float, ...]
     ) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """Missing an embolus costs more than showing one sentence too many."""
-        asserts = chances[0] < max(chances)
+        asserts = embolism.likeliest(chances) is not Assertion.NOTHING
         if asserts and filed == (OTHER,):
             return (PULMONARY_ARTERIES,), flags
         if PULMONARY_ARTERIES in filed or 1 - chances[0] <= self._thresholds.embolism:
@@ -213,5 +213,5 @@ class Reader:
 
 
 def _only_recalls(piece: Piece, chances: tuple[float, ...]) -> bool:
-    denies = columns.ASSERTIONS[chances.index(max(chances))] is Assertion.ABSENT
+    denies = embolism.likeliest(chances) is Assertion.ABSENT
     return denies and wording.recalls_denial(piece.text)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from radsect.model import wording
 from radsect.report import Part
-from radsect.sentence import Passage, Role
+from radsect.sentence import SAID_NOW, Passage, Role
 from radsect.text import furniture
 from radsect.text.headings import Headings
 from radsect.text.lines import NEVER_LAST
@@ -33,7 +33,6 @@ _ROLE_OF = {
     Part.ORNAMENT: Role.FURNITURE,
     Part.DELETED: Role.FURNITURE,
 }
-_SAID_NOW = (Role.FINDINGS, Role.IMPRESSION, Role.ADDENDUM)
 _PREAMBLE = (Role.HISTORY, Role.TECHNIQUE, Role.COMPARISON)
 _REMARKS = (Role.TECHNIQUE, Role.COMPARISON)
 _TITLES = (Role.TECHNIQUE, Role.FURNITURE)  # "CT CHEST" or "FINAL REPORT".
@@ -66,7 +65,7 @@ def place(
     outline: Outline, guessed: Sequence[Role], said_now: Sequence[float], headings: Headings
 ) -> Placing:
     """`said_now` is each piece's chance of being findings, impression or addendum."""
-    if Role.QUOTED in guessed and not any(role in guessed for role in _SAID_NOW):
+    if Role.QUOTED in guessed and not any(role in guessed for role in SAID_NOW):
         # With nothing of today's beside it, a preliminary read is the report itself.
         guessed = [Role.FINDINGS if role is Role.QUOTED else role for role in guessed]
     guessed = wording.corrected(outline, guessed)
@@ -85,14 +84,14 @@ def place(
         elif role is expected:
             is_past_signature = False
             placed.append(_AS_IT_IS[role, under in _CONCLUDING])
-        elif expected not in _SAID_NOW or (is_past_signature and role not in _SAID_NOW):
-            if bound[number] and expected not in _SAID_NOW:
+        elif expected not in SAID_NOW or (is_past_signature and role not in SAID_NOW):
+            if bound[number] and expected not in SAID_NOW:
                 role = expected or role
             elif (
                 role is Role.QUOTED and not expected and _is_lone_sentence(outline, guessed, number)
             ):
                 role = Role.FINDINGS  # It may only compare today's finding with an earlier one.
-            elif role not in _SAID_NOW and said_now[number] > _DOUBTFUL:
+            elif role not in SAID_NOW and said_now[number] > _DOUBTFUL:
                 in_doubt = True
             placed.append(_AS_IT_IS[role, False])
         elif role is Role.QUOTED and is_quoting:
@@ -150,7 +149,7 @@ def _kept(role: Role, said_now: float, under: Part, has_label: bool) -> Placed:
     if role in (Role.ADDENDUM, Role.ATTESTATION):
         return Placed(role, role)
     if under is Part.ADDENDUM:  # The addendum stood above the report, and has ended.
-        return _AS_IT_IS[role if role in _SAID_NOW else Role.ADDENDUM, False]
+        return _AS_IT_IS[role if role in SAID_NOW else Role.ADDENDUM, False]
     if under is Part.IMPRESSION:
         # Such as "Incidental findings:" after the impression.
         is_its_own = role is Role.NOTE or (role is Role.FINDINGS and has_label)
@@ -196,7 +195,7 @@ def _bound_roles(
         if part is None:
             if role and ends_with_paragraph and piece.breaks > 1 and not pieces[number - 1].part:
                 role = None
-            has_report = has_report or (not role and guessed[number] in _SAID_NOW)
+            has_report = has_report or (not role and guessed[number] in SAID_NOW)
         elif not piece.text:  # OBX-3 opens a part.
             role = _ROLE_OF[part] if part in _BINDING_MARKS else None
             ends_with_paragraph, outlasts_headings = False, True

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from radsect.report import Part
-from radsect.sentence import Role
+from radsect.sentence import SAID_NOW, Role
 from radsect.text.headings import names_further_findings
 from radsect.text.outline import Outline
 
@@ -28,7 +28,6 @@ _TELLS_RESULT = re.compile(
 )
 _OPENS_QUOTE = re.compile(r'(?:^|: )["“](?![^"”]*["”])')
 _LONGEST_QUOTE = 30  # Pieces.
-_SAID_NOW = (Role.FINDINGS, Role.IMPRESSION, Role.ADDENDUM)
 
 
 def corrected(outline: Outline, guessed: Sequence[Role]) -> list[Role]:
@@ -70,7 +69,7 @@ def _keep_what_nothing_introduces(outline: Outline, roles: list[Role]) -> None:
             is_introduced = any([introduces_quotation(piece.text) for piece in nearby])
             if not is_introduced:
                 roles[number] = _todays_role(outline.under[number])
-        elif role in _SAID_NOW and not outline.pieces[number].part:
+        elif role in SAID_NOW and not outline.pieces[number].part:
             is_introduced = False
 
 
@@ -99,9 +98,13 @@ def _quote_what_a_comparison_gives(outline: Outline, roles: list[Role]) -> None:
         if is_led and roles[number] is Role.FINDINGS and number < findings_start:
             roles[number] = Role.QUOTED
         if _OPENS_QUOTE.search(pieces[number].text):
-            following = range(number + 1, min(number + _LONGEST_QUOTE, len(pieces)))
-            last = next(
-                (at for at in following if pieces[at].text.rstrip(".")[-1:] in ('"', "”")), 0
-            )
-            for at in range(number, last + 1):
+            for at in _quoted_from(outline, number):
                 roles[at] = Role.QUOTED
+
+
+def _quoted_from(outline: Outline, first: int) -> range:
+    """The pieces up to the closing quotation mark, or none if it never comes."""
+    for last in range(first + 1, min(first + _LONGEST_QUOTE, len(outline.pieces))):
+        if outline.pieces[last].text.rstrip(".").endswith(('"', "”")):
+            return range(first, last + 1)
+    return range(0)

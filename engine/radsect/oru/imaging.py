@@ -10,7 +10,7 @@ from radsect.errors import Reason, Rejection
 from radsect.exam import Modality
 from radsect.oru import exams
 from radsect.report import WITHDRAWN, Reading, Report, Result, Sign
-from radsect.sentence import Role
+from radsect.sentence import SAID_NOW
 
 #: HL7 table 0074. Local values, which are common, show nothing either way.
 _IMAGING_SERVICES = frozenset("RAD CT NMR NMS RUS RX XRC VUS OUS CUS IMG MR US NM CR DX MG".split())
@@ -26,7 +26,6 @@ _POINTS_AT_ATTACHMENT = re.compile(
     r"|(?:see|refer to) (?:the )?(?:\w+ )?(?:report|document))\b",
     re.IGNORECASE,
 )
-_SAID_NOW = (Role.FINDINGS, Role.IMPRESSION, Role.ADDENDUM)
 #: For each sign, the text must have less than this chance of not being imaging to be published,
 #: and more than this to be skipped.
 _LIMITS = {
@@ -70,7 +69,7 @@ def refusal(report: Report, reading: Reading, not_imaging: float) -> Result | No
     """
     if report.sign is Sign.IMAGING and not report.attachment:
         return None
-    said = [one.text for one in reading.statements if one.role in _SAID_NOW]
+    said = [one.text for one in reading.statements if one.role in SAID_NOW]
     if report.sign is not Sign.IMAGING:
         publish_below, skip_above = _LIMITS[report.sign]
         fewest = _FEWEST_TO_OVERRULE_CODES if report.sign is Sign.NOT_IMAGING else 1
